@@ -1,0 +1,185 @@
+// Package driver is the boundary between the engine and the stores.
+//
+// A driver offers sessions, ordered queues of session-bound entries, records
+// that are swapped by stamp, and hints that something changed. It makes one
+// attempt per call. Retries, deadlines, validation, grant rules and telemetry
+// belong to the engine.
+//
+// Every method that takes a context returns promptly when it ends, and is safe
+// for concurrent use. See [Permanent] for how errors are read.
+package driver
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// A Store is one configured deployment. Making one does no I/O.
+type Store interface {
+	// Location says where the store is. The engine reads Scheme, Hosts and Path.
+	Location() Location
+
+	// Connect starts a session. It proves that the store is reachable, writable
+	// and accepts the login. The session outlives ctx.
+	Connect(ctx context.Context, cfg SessionConfig) (Session, error)
+
+	// Close frees what the store opened itself, after every session was closed,
+	// and returns once its goroutines have ended.
+	Close()
+}
+
+// SessionConfig is what the engine asks of a new session.
+type SessionConfig struct {
+	TTL    time.Duration
+	Events Events
+	Logger *slog.Logger
+}
+
+// A Session owns entries: the store removes them when the session ends, and
+// accepts no new ones afterwards, however late the request arrives.
+type Session interface {
+	// TTL is the lifetime that the store granted.
+	TTL() time.Duration
+
+	// Renew extends the session and returns an instant such that the store
+	// cannot expire it before that instant plus TTL. This is at best the time at
+	// which the request was sent, and it must be confirmed by whoever decides
+	// expiry. It returns ErrExpired if the session is over. Calls never overlap.
+	//
+	// If ctx times out with no sign of life from the server, the driver gives up
+	// its connection, so that calls in flight fail and later ones try afresh, on
+	// the next server if there are several.
+	Renew(ctx context.Context) (since time.Time, err error)
+
+	// End removes the session and its entries from the store. It may be called
+	// again after an error. A session that is already over gives nil.
+	End(ctx context.Context) error
+
+	// Close frees local resources without waiting on the network, and returns
+	// once the session's goroutines have ended. No call overlaps or follows it,
+	// and nothing keeps the session alive afterwards.
+	Close()
+
+	Queues
+	Records
+
+	// Watch asks for events about t until Unwatch or [Events.Reset]. Once it has
+	// returned, every change that a later List or Get of t does not show is
+	// reported; Changed may be withheld from then until the next such read.
+	// Watch and Unwatch never overlap for one topic, and both are idempotent.
+	Watch(ctx context.Context, t Topic) error
+
+	// Unwatch ends a Watch without waiting for the store's answer.
+	Unwatch(t Topic)
+}
+
+// Queues are ordered lists of entries. A queue without entries leaves nothing
+// in the store. Queues are independent even if one name is a prefix of another.
+type Queues interface {
+	// Enqueue appends an entry owned by the session, and returns it. If
+	// c.WantList is set, it also returns a listing that contains the entry.
+	// Repeating a claim returns the entry that the first attempt made, if any.
+	// It returns ErrExpired if the session is over.
+	Enqueue(ctx context.Context, t Topic, c Claim) (own Entry, listing []Entry, err error)
+
+	// List returns the queue at one instant, oldest entry first. An entry that it
+	// omits is gone for good or is behind all that it shows. kind is the caller's
+	// recipe, for layouts that keep recipes apart, or Unknown for all of them.
+	List(ctx context.Context, t Topic, kind Kind, fresh Freshness) ([]Entry, error)
+
+	// Read returns a listed entry with its Data and Token, or ErrGone.
+	Read(ctx context.Context, t Topic, e Entry) (Entry, error)
+
+	// Rewrite replaces the data of any session's entry, keeping its place, token
+	// and owner, or returns ErrGone.
+	Rewrite(ctx context.Context, t Topic, e Entry, data []byte) error
+
+	// Remove deletes any session's entry, or returns ErrGone. After an Enqueue
+	// of unknown outcome, e has only its ID.
+	Remove(ctx context.Context, t Topic, e Entry) error
+
+	// Names returns the names at or below prefix ("" for all) that have entries,
+	// in any order.
+	Names(ctx context.Context, prefix string) ([]string, error)
+}
+
+// Freshness says how recent a listing must be. Most stores ignore it and always
+// give Latest.
+type Freshness bool
+
+const (
+	// Latest shows every write that anyone finished before the call.
+	Latest Freshness = true
+	// Causal shows at least what this session has written, read or been told.
+	Causal Freshness = false
+)
+
+// Records are small persistent values.
+type Records interface {
+	// Get returns the latest record, or the zero Record if there is none. In the
+	// Sizes space it need only be Causal.
+	Get(ctx context.Context, t Topic) (Record, error)
+
+	// Swap applies s in one atomic step. It returns ErrGone if the guard is not
+	// live, else ErrConflict if the stored stamp is not s.Old.
+	Swap(ctx context.Context, t Topic, s Swap) error
+}
+
+// Events receives what a session learns unasked. Its methods never block or
+// call the driver, so a driver may call them from any goroutine, under its own
+// locks. They cover the session's own writes too. Needless calls of Doubt,
+// Changed and Reset only cost a read.
+type Events interface {
+	// Removed reports entries that are gone for good. The engine grants locks on
+	// this alone, so removals must be reported in the store's order, with those
+	// of one atomic step in one call, and none skipped without a Reset first.
+	// A driver that cannot promise this calls Doubt instead.
+	Removed(t Topic, ids ...string)
+
+	// Doubt reports that an entry was rewritten or may be gone. An empty id
+	// stands for any entry of the queue.
+	Doubt(t Topic, id string)
+
+	// Changed reports that a queue gained an entry or that a record was swapped.
+	Changed(t Topic)
+
+	// Reset reports that events may have been missed, or that the connection is
+	// back. Every Watch and Follow is void; the engine repeats those it needs.
+	Reset()
+
+	// Expired reports that the store has ended the session.
+	Expired()
+}
+
+// A Follower is a session that watches single entries. Waiters and holders then
+// follow their own entry and a few ahead of it instead of watching the queue.
+type Follower interface {
+	// Follow is Read, and also asks for one Removed or Doubt event when the entry
+	// next changes. It returns ErrConflict if the entry is missing but another
+	// may have taken its place.
+	Follow(ctx context.Context, t Topic, e Entry) (Entry, error)
+
+	// Unfollow drops interest in every entry of t, without waiting. A Follow
+	// that overlaps it may or may not last.
+	Unfollow(t Topic)
+}
+
+// A Reaper is a session on a store where expiry happens only when someone looks.
+// There, Enqueue and List remove expired entries before they answer, and the
+// engine calls Reap while it waits for anything.
+type Reaper interface {
+	// Reap removes all expired sessions and their entries, causing the usual
+	// events, and returns how soon the next session could expire.
+	Reap(ctx context.Context) (next time.Duration, err error)
+}
+
+// A Curator is a session whose layout is shared with Apache Curator.
+//
+// Permits wait in the Queue space one at a time. The first counts the entries
+// in the Leases space and, when there is room, moves there with [Claim.Replaces].
+type Curator interface {
+	// Downgrade turns a Writer entry into a Reader entry with the same ID and
+	// place, in one step. It is idempotent, and returns ErrGone if neither exists.
+	Downgrade(ctx context.Context, t Topic, e Entry, data []byte) (Entry, error)
+}

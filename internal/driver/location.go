@@ -1,0 +1,149 @@
+package driver
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Location is a store's URL, taken apart and tidied.
+type Location struct {
+	Scheme         string            // lower case
+	Hosts          []string          // each "host:port"
+	User, Password string            // the store's own login
+	Path           string            // "" or "/a/b"
+	Params         map[string]string // keys in lower case
+}
+
+// String returns the location without its login and parameters.
+func (l Location) String() string {
+	return l.Scheme + "://" + strings.Join(l.Hosts, ",") + l.Path
+}
+
+// Flag returns the boolean parameter key, or fallback if the URL omits it.
+func (l Location) Flag(key string, fallback bool) (bool, error) {
+	text, ok := l.Params[key]
+	if !ok {
+		return fallback, nil
+	}
+	value, err := strconv.ParseBool(strings.ToLower(text))
+	if err != nil {
+		return false, badURL("the parameter %q must be true or false", key)
+	}
+	return value, nil
+}
+
+var (
+	schemePattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
+	hostPattern   = regexp.MustCompile(`^[\pL\pN_.-]+$`)
+)
+
+// badURL reports a malformed URL. Any part of one may be a misplaced piece of
+// its password, so callers quote only what they have proved not to be.
+func badURL(format string, args ...any) error {
+	return fmt.Errorf("%w: store URL: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// splitScheme returns a URL's scheme and what follows "://".
+func splitScheme(raw string) (scheme, rest string, err error) {
+	scheme, rest, ok := strings.Cut(strings.TrimSpace(raw), "://")
+	scheme = strings.ToLower(strings.TrimSpace(scheme))
+	if !ok || !schemePattern.MatchString(scheme) {
+		return "", "", badURL("it must start with a scheme, as in etcd://127.0.0.1:2379")
+	}
+	return scheme, rest, nil
+}
+
+// parse reads what follows "://". It splits the authority itself because
+// net/url refuses lists of hosts and quotes its input in errors.
+func (s Scheme) parse(rest string) (Location, error) {
+	loc := Location{Scheme: s.Name}
+	rest, query, _ := strings.Cut(rest, "?")
+	authority, path, _ := strings.Cut(rest, "/")
+	if strings.ContainsAny(path, "@#") || strings.Contains(query, "#") ||
+		strings.Contains(query, "@") && !strings.Contains(authority, "@") {
+		return loc, badURL("write / ? # in a password as %%2F %%3F %%23, and @ # after the hosts as %%40 %%23")
+	}
+	if at := strings.LastIndex(authority, "@"); at >= 0 {
+		user, password, _ := strings.Cut(authority[:at], ":")
+		var userErr, passwordErr error
+		loc.User, userErr = url.PathUnescape(strings.TrimSpace(user))
+		loc.Password, passwordErr = url.PathUnescape(password)
+		if userErr != nil || passwordErr != nil {
+			return loc, badURL("write %% in a user name or password as %%25")
+		}
+		authority = authority[at+1:]
+	}
+	path, err := url.PathUnescape(strings.TrimSpace(path))
+	if err != nil {
+		return loc, badURL("write %% in the path as %%25")
+	}
+	if loc.Path, err = CleanRoot(path); err != nil {
+		return loc, fmt.Errorf("store URL: path: %w", err)
+	}
+	if loc.Params, err = s.parseParams(query); err != nil {
+		return loc, err
+	}
+	if s.DefaultPort == 0 {
+		loc.Hosts = []string{strings.TrimSpace(authority)}
+		return loc, nil
+	}
+	loc.Hosts, err = CleanHosts(strings.Split(authority, ","), s.DefaultPort)
+	return loc, err
+}
+
+func (s Scheme) parseParams(query string) (map[string]string, error) {
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return nil, badURL("the parameters must have the form key=value&key=value")
+	}
+	params := make(map[string]string, len(values))
+	for _, typed := range slices.Sorted(maps.Keys(values)) {
+		key := strings.ToLower(strings.TrimSpace(typed))
+		if !slices.Contains(s.Params, key) {
+			return nil, badURL("unknown parameter %q; %s:// takes %q", key, s.Name, s.Params)
+		}
+		if _, seen := params[key]; seen || len(values[typed]) > 1 {
+			return nil, badURL("the parameter %q is given twice", key)
+		}
+		params[key] = strings.TrimSpace(values[typed][0])
+	}
+	return params, nil
+}
+
+// CleanHosts returns hosts as "host:port", without blanks or repeats, or ErrInvalid.
+func CleanHosts(hosts []string, defaultPort int) ([]string, error) {
+	var clean []string
+	for i, typed := range hosts {
+		typed = strings.ToLower(strings.TrimSpace(typed))
+		if typed == "" {
+			continue
+		}
+		host, port, err := net.SplitHostPort(typed)
+		if err != nil {
+			host, port = strings.TrimSuffix(strings.TrimPrefix(typed, "["), "]"), ""
+		}
+		if host, port = strings.TrimSpace(host), strings.TrimSpace(port); port == "" {
+			port = strconv.Itoa(defaultPort)
+		}
+		if _, err := netip.ParseAddr(host); err != nil && !hostPattern.MatchString(host) {
+			return nil, badURL("host %d is not a host name or an IP address", i+1)
+		}
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return nil, badURL("the port of host %d must be a number from 1 to 65535", i+1)
+		}
+		if addr := net.JoinHostPort(host, port); !slices.Contains(clean, addr) {
+			clean = append(clean, addr)
+		}
+	}
+	if len(clean) == 0 {
+		return nil, badURL("it names no host")
+	}
+	return clean, nil
+}

@@ -1,0 +1,57 @@
+package driver
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A Scheme describes the URLs that one driver accepts.
+type Scheme struct {
+	Name string
+	// DefaultPort completes hosts that have none. If it is 0, the authority is
+	// not a list of hosts and is passed on as the only one.
+	DefaultPort int
+	// Params lists the known parameters, in lower case. Others are refused.
+	Params []string
+	// Open makes a store without reaching it.
+	Open func(Location) (Store, error)
+}
+
+// schemes is written only while packages initialize.
+var schemes = map[string]Scheme{}
+
+// packages names the driver package of each scheme that this module ships.
+var packages = map[string]string{
+	"zk": "zookeeper", "etcd": "etcd", "mem": "memory", "redis": "redis", "rediss": "redis",
+	"consul": "consul", "postgres": "postgres", "postgresql": "postgres", "mysql": "mysql",
+}
+
+// Register adds a scheme. A driver package calls it from init.
+func Register(s Scheme) { schemes[s.Name] = s }
+
+// Parse takes apart the URL of a registered scheme.
+func Parse(rawURL string) (Location, error) {
+	name, rest, err := splitScheme(rawURL)
+	if err != nil {
+		return Location{}, err
+	}
+	if s, ok := schemes[name]; ok {
+		return s.parse(rest)
+	}
+	const importHint = `import _ "github.com/interlock/interlock/coord/`
+	if pkg, ok := packages[name]; ok {
+		return Location{}, badURL(`no driver for %s://; add %s%s"`, name, importHint, pkg)
+	}
+	known := strings.Join(slices.Sorted(maps.Keys(packages)), ", ")
+	return Location{}, badURL(`unknown scheme %q; use one of %s, and %s<store>"`, name, known, importHint)
+}
+
+// Open returns the store that a URL names.
+func Open(rawURL string) (Store, error) {
+	loc, err := Parse(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	return schemes[loc.Scheme].Open(loc)
+}

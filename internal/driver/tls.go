@@ -1,0 +1,52 @@
+package driver
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"os"
+)
+
+// TLSParams are the URL parameters that [Location.TLS] reads.
+var TLSParams = []string{"tls", "cacert", "cert", "key"}
+
+// TLS returns the configuration that the URL asks for, or nil for plain TCP.
+// tls=true trusts the system's roots, cacert names a PEM file of other roots,
+// and cert and key name a client's certificate. Any file implies tls=true.
+func (l Location) TLS() (*tls.Config, error) {
+	caFile, certFile, keyFile := l.Params["cacert"], l.Params["cert"], l.Params["key"]
+	hasFiles := caFile+certFile+keyFile != ""
+	on, err := l.Flag("tls", hasFiles)
+	switch {
+	case err != nil:
+		return nil, err
+	case !on && hasFiles:
+		return nil, badURL("tls=false contradicts cacert, cert and key")
+	case !on:
+		return nil, nil
+	}
+	cfg := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caFile != "" {
+		pem, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, badURL("cacert: %v", err)
+		}
+		if cfg.RootCAs = x509.NewCertPool(); !cfg.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, badURL("cacert: %q holds no PEM certificate", caFile)
+		}
+	}
+	if certFile+keyFile != "" {
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		if err != nil {
+			return nil, badURL("cert and key must name a PEM certificate and its key: %v", err)
+		}
+		cfg.Certificates = []tls.Certificate{pair}
+	}
+	return cfg, nil
+}
+
+// IsUntrusted reports whether err says that a server's certificate was refused.
+func IsUntrusted(err error) bool {
+	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	return ok
+}
