@@ -1,0 +1,206 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+const (
+	// A member gets an eighth of the TTL to answer, within these bounds.
+	leastPatience, mostPatience = 500 * time.Millisecond, 2 * time.Second
+	loginTimeout                = 5 * time.Second
+	// A fixed flow-control window spares the ping with which gRPC measures each reply.
+	window = 4 << 20
+)
+
+// A dialer is a source that talks to one member at a time. It does without
+// [clientv3.New], which spreads requests over frozen members too, resumes
+// watches unseen, and logs in again for every renewal.
+type dialer struct {
+	store    *store
+	patience time.Duration
+	to       reporter
+
+	conn   *grpc.ClientConn // nil between members
+	hangUp context.CancelFunc
+}
+
+func newDialer(st *store, ttl time.Duration, to reporter) *dialer {
+	return &dialer{store: st, patience: min(max(ttl/8, leastPatience), mostPatience), to: to}
+}
+
+// open tries each member once. If none will do, a refusal outranks other errors.
+func (d *dialer) open(ctx context.Context) (*link, error) {
+	var failure error
+	hosts := d.store.cfg.Endpoints
+	for range hosts {
+		host := hosts[d.store.turn.Load()%uint64(len(hosts))]
+		l, err := d.openMember(ctx, host)
+		if err == nil {
+			return l, nil
+		}
+		d.leave()
+		if !driver.IsPermanent(failure) {
+			failure = fmt.Errorf("%s: %w", host, classify(err))
+		}
+		if errors.Is(failure, rpctypes.ErrAuthFailed) {
+			break // every member would say the same
+		}
+	}
+	return nil, failure
+}
+
+func (d *dialer) release(cause error) {
+	if !needsLogin(cause) && !errors.Is(cause, errWatchEnded) {
+		d.leave()
+	}
+}
+
+// leave drops the connection, failing its calls, and moves on to the next member.
+func (d *dialer) leave() {
+	if d.conn == nil {
+		return
+	}
+	d.hangUp() // else Close waits to say goodbye to a server that does not read
+	_ = d.conn.Close()
+	d.conn = nil
+	d.store.turn.Add(1)
+}
+
+func (d *dialer) openMember(ctx context.Context, host string) (*link, error) {
+	if d.conn == nil {
+		if err := d.dial(host); err != nil {
+			return nil, err
+		}
+	}
+	l := &link{
+		kv:     clientv3.NewKVFromKVClient(pb.NewKVClient(d.conn), nil),
+		leases: newPlainLeases(d.conn),
+		header: metadata.Pairs(rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader),
+	}
+	if err := d.probe(metadata.NewOutgoingContext(ctx, l.header), l.kv); err != nil {
+		return nil, err
+	}
+	token, err := d.login(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if token != "" {
+		l.header.Set(rpctypes.TokenFieldNameGRPC, token)
+	}
+	l.ctx, l.fail = context.WithCancelCause(ctx)
+	stream, err := pb.NewWatchClient(d.conn).Watch(metadata.NewOutgoingContext(l.ctx, l.header))
+	if err != nil {
+		l.fail(err)
+		return nil, err
+	}
+	l.watches = startStreamWatcher(l, stream, d.to)
+	return l, nil
+}
+
+func (d *dialer) dial(host string) error {
+	security := insecure.NewCredentials()
+	if cfg := d.store.cfg.TLS; cfg != nil {
+		security = credentials.NewTLS(cfg)
+	}
+	wanted, hangUp := context.WithCancel(context.Background())
+	target := url.URL{Scheme: "passthrough", Path: "/" + host}
+	conn, err := grpc.NewClient(target.String(),
+		grpc.WithTransportCredentials(security),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			socket, err := new(net.Dialer).DialContext(ctx, "tcp", host)
+			if err == nil {
+				context.AfterFunc(wanted, func() { _ = socket.Close() })
+			}
+			return socket, err
+		}))
+	if err != nil {
+		hangUp()
+		return err
+	}
+	d.conn, d.hangUp = conn, hangUp
+	return nil
+}
+
+// probe checks that the member is in touch with a quorum. The server looks at
+// rights only after it has made sure of that.
+func (d *dialer) probe(ctx context.Context, kv clientv3.KV) error {
+	ctx, cancel := context.WithTimeout(ctx, d.patience)
+	defer cancel()
+	_, err := kv.Get(ctx, d.store.keys.probe())
+	switch {
+	case err == nil, needsLogin(err), errors.Is(err, rpctypes.ErrPermissionDenied):
+		return nil
+	case ctx.Err() != nil:
+		return errSilent
+	case d.store.cfg.TLS == nil && strings.Contains(err.Error(), "server preface"):
+		return fmt.Errorf("%w (if the server uses TLS, add tls=true)", err)
+	}
+	return err
+}
+
+// login returns a new token, or "" if none is needed.
+func (d *dialer) login(ctx context.Context) (string, error) {
+	cfg := &d.store.cfg
+	if cfg.Username == "" {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	resp, err := pb.NewAuthClient(d.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cfg.Username, Password: cfg.Password})
+	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthNotEnabled) {
+		return "", nil
+	}
+	return resp.GetToken(), err
+}
+
+// plainLeases makes one attempt per renewal, where [clientv3.Lease] would spin
+// on a member that is down.
+type plainLeases struct {
+	clientv3.Lease
+	remote pb.LeaseClient
+}
+
+func newPlainLeases(conn *grpc.ClientConn) plainLeases {
+	remote := pb.NewLeaseClient(conn)
+	return plainLeases{Lease: clientv3.NewLeaseFromLeaseClient(remote, nil, 0), remote: remote}
+}
+
+func (p plainLeases) KeepAliveOnce(ctx context.Context, id clientv3.LeaseID) (*clientv3.LeaseKeepAliveResponse, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := p.remote.LeaseKeepAlive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_ = stream.Send(&pb.LeaseKeepAliveRequest{ID: int64(id)}) // Recv tells why it failed
+	_ = stream.CloseSend()
+	resp, err := stream.Recv()
+	if err != nil {
+		return nil, err
+	}
+	_, _ = stream.Recv() // a stream that is cut short counts as a failure in the server's metrics
+	if resp.TTL <= 0 {
+		return nil, rpctypes.ErrLeaseNotFound
+	}
+	return &clientv3.LeaseKeepAliveResponse{ResponseHeader: resp.Header, ID: id, TTL: resp.TTL}, nil
+}

@@ -1,0 +1,75 @@
+package etcd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+var (
+	errWatchEnded = errors.New("the server ended a watch")
+	errSilent     = errors.New("the server does not answer")
+	errNewTerm    = errors.New("the cluster changed its leader during a renewal")
+)
+
+// refusals cannot heal, and apply nothing. A full database is not among them:
+// it may apply the write that it complains of.
+var refusals = []error{
+	rpctypes.ErrAuthFailed, rpctypes.ErrPermissionDenied, rpctypes.ErrUserNotFound,
+	rpctypes.ErrRequestTooLarge, rpctypes.ErrTooManyOps, rpctypes.ErrLeaseTTLTooLarge,
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// classify translates an error of etcd or gRPC into the driver's terms.
+func classify(err error) error {
+	if driver.IsDefinite(err) {
+		return err
+	}
+	if known, ok := errors.AsType[rpctypes.EtcdError](rpctypes.Error(err)); ok {
+		err = known
+	}
+	switch {
+	case errors.Is(err, rpctypes.ErrLeaseNotFound):
+		return driver.ErrExpired
+	case errors.Is(err, rpctypes.ErrUserEmpty):
+		return driver.Permanent(fmt.Errorf("the cluster requires a user name and password: %w", err))
+	case isAny(err, refusals...), isTLSRefusal(err), status.Code(err) == codes.Unimplemented,
+		strings.Contains(err.Error(), rpctypes.ErrorDesc(rpctypes.ErrGRPCNotSupportedForLearner)):
+		return driver.Permanent(err)
+	}
+	return err
+}
+
+// isTLSRefusal goes by text, which is all that gRPC keeps of a failed handshake.
+func isTLSRefusal(err error) bool {
+	_, alert, ok := strings.Cut(err.Error(), "tls: ")
+	return ok && (strings.Contains(alert, "certificate") || strings.Contains(alert, "does not look like a TLS handshake"))
+}
+
+// needsLogin reports whether a request was refused, unapplied, for want of a valid token.
+func needsLogin(err error) bool {
+	return isAny(err, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty)
+}
+
+// isMemberDown reports whether another member might do better.
+func isMemberDown(err error) bool {
+	return isAny(err, rpctypes.ErrNoLeader, rpctypes.ErrStopped) || status.Code(err) == codes.Unavailable
+}
+
+// watchRefusal recovers the error from the text in which a watch was refused.
+func watchRefusal(reason string) error {
+	if _, desc, ok := strings.Cut(reason, " desc = "); ok {
+		reason = desc
+	}
+	return classify(status.Error(codes.Unknown, reason))
+}

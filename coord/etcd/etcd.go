@@ -1,0 +1,146 @@
+// Package etcd stores locks in etcd 3.4 or later. Importing it registers URLs
+// of the form
+//
+//	etcd://user:password@host1:2379,host2:2379/root
+//
+// with the parameters tls, cacert, cert, key and leadingslash.
+//
+// A mutex shares its lock with concurrency.Mutex and "etcdctl lock", and an
+// election with concurrency.Election, when their prefix is "/root/name".
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+const (
+	scheme      = "etcd"
+	defaultPort = 2379
+)
+
+// Config says how to reach a cluster: either Endpoints, with the login and TLS
+// that they need, or Client.
+type Config struct {
+	// Endpoints are members of one cluster, tried in order. Each is "host",
+	// "host:port" or an http or https URL; https turns TLS on for all.
+	Endpoints []string
+	// Username and Password are the login, if the cluster asks for one.
+	Username, Password string
+	// TLS, if set, secures the connection.
+	TLS *tls.Config
+
+	// Client is an existing client, which may be namespaced or in-process. It is
+	// never closed. Its own settings decide how soon a failed member is left.
+	Client *clientv3.Client
+
+	// Root is the path under which all keys are kept.
+	Root string
+	// NoLeadingSlash makes keys start with "root/name/" instead of "/root/name/".
+	NoLeadingSlash bool
+}
+
+func init() {
+	driver.Register(driver.Scheme{
+		Name:        scheme,
+		DefaultPort: defaultPort,
+		Params:      append(slices.Clone(driver.TLSParams), "leadingslash"),
+		Open:        openLocation,
+	})
+}
+
+func openLocation(loc driver.Location) (driver.Store, error) {
+	secure, err := loc.TLS()
+	if err != nil {
+		return nil, err
+	}
+	slash, err := loc.Flag("leadingslash", true)
+	if err != nil {
+		return nil, err
+	}
+	return newStore(Config{
+		Endpoints: loc.Hosts, Username: loc.User, Password: loc.Password, TLS: secure,
+		Root: loc.Path, NoLeadingSlash: !slash,
+	})
+}
+
+// A store is a checked Config. Connections belong to its sessions.
+type store struct {
+	cfg  Config
+	keys layout
+	// turn counts the members given up, so a new session skips a failed one too.
+	turn atomic.Uint64
+}
+
+func newStore(cfg Config) (driver.Store, error) {
+	var err error
+	if cfg.Root, err = driver.CleanRoot(cfg.Root); err != nil {
+		return nil, fmt.Errorf("etcd: root: %w", err)
+	}
+	switch {
+	case cfg.Client != nil && (len(cfg.Endpoints) > 0 || cfg.Username+cfg.Password != "" || cfg.TLS != nil):
+		return nil, fmt.Errorf("%w: etcd: Client brings its own endpoints, login and TLS", driver.ErrInvalid)
+	case cfg.Client != nil:
+		cfg.Endpoints = endpointsOf(cfg.Client)
+	case cfg.Username == "" && cfg.Password != "":
+		return nil, fmt.Errorf("%w: etcd: a password needs a user name", driver.ErrInvalid)
+	default:
+		var https bool
+		if cfg.Endpoints, https, err = cleanEndpoints(cfg.Endpoints); err != nil {
+			return nil, err
+		}
+		if https && cfg.TLS == nil {
+			cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+		}
+	}
+	return &store{cfg: cfg, keys: layout{root: cfg.Root, bare: cfg.NoLeadingSlash}}, nil
+}
+
+func cleanEndpoints(typed []string) (hosts []string, https bool, err error) {
+	for _, endpoint := range typed {
+		host, secure := strings.CutPrefix(strings.ToLower(strings.TrimSpace(endpoint)), "https://")
+		hosts = append(hosts, strings.TrimSuffix(strings.TrimPrefix(host, "http://"), "/"))
+		https = https || secure
+	}
+	hosts, err = driver.CleanHosts(hosts, defaultPort)
+	return hosts, https, err
+}
+
+// endpointsOf names the cluster behind c, for messages and to tell stores apart.
+func endpointsOf(c *clientv3.Client) []string {
+	if c.ActiveConnection() == nil {
+		return []string{fmt.Sprintf("in-process-%p", c)}
+	}
+	if hosts, _, err := cleanEndpoints(c.Endpoints()); err == nil {
+		return hosts
+	}
+	return c.Endpoints()
+}
+
+func (st *store) Location() driver.Location {
+	return driver.Location{Scheme: scheme, Hosts: st.cfg.Endpoints, Path: st.cfg.Root}
+}
+
+func (st *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.Session, error) {
+	to := reporter{keys: st.keys, events: cfg.Events}
+	var from source = borrowed{client: st.cfg.Client, to: to}
+	if st.cfg.Client == nil {
+		from = newDialer(st, cfg.TTL, to)
+	}
+	s := newSession(st.keys, startLinker(from, cfg))
+	if err := s.begin(ctx, cfg.TTL); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (*store) Close() {}

@@ -1,0 +1,102 @@
+package etcd
+
+import (
+	"context"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/interlock/interlock/internal/batch"
+	"github.com/interlock/interlock/internal/driver"
+)
+
+func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
+	prefix := s.keys.queue(t.Name)
+	key := prefix + c.ID
+	absent := clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
+	w := &write{ctx: ctx, creates: true, ops: []clientv3.Op{
+		when(absent, clientv3.OpPut(key, string(c.Data), clientv3.WithLease(s.lease)), clientv3.OpGet(key)),
+	}}
+	if c.WantList {
+		w.ops = append(w.ops, clientv3.OpGet(prefix, clientv3.WithPrefix()))
+	}
+	// Two entries of one name in one transaction would share a token.
+	if err := s.write(batch.Write[*write]{Key: t.Name, Bytes: 5*len(key) + len(c.Data), Op: w}); err != nil {
+		return driver.Entry{}, nil, err
+	}
+	own := driver.Entry{ID: c.ID, Token: w.revision, Data: append([]byte{}, c.Data...)}
+	if put := w.results[0].GetResponseTxn(); !put.Succeeded {
+		own = entryOf(c.ID, put.Responses[0].GetResponseRange().Kvs[0])
+	}
+	if !c.WantList {
+		return own, nil, nil
+	}
+	return own, entriesOf(prefix, w.results[1].GetResponseRange().Kvs), nil
+}
+
+func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
+	at := s.keys.locate(t, e.ID)
+	if at.created != 0 {
+		return s.whileLive(ctx, at, clientv3.OpDelete(at.key))
+	}
+	w := &write{ctx: ctx, ops: []clientv3.Op{clientv3.OpDelete(at.key)}}
+	if err := s.write(batch.Write[*write]{Bytes: len(at.key), Op: w}); err != nil {
+		return err
+	}
+	switch {
+	case w.results[0].GetResponseDeleteRange().Deleted > 0:
+		return nil
+	case w.doubt != nil:
+		return w.doubt
+	}
+	return driver.ErrGone
+}
+
+func (s *session) Rewrite(ctx context.Context, t driver.Topic, e driver.Entry, data []byte) error {
+	at := s.keys.locate(t, e.ID)
+	return s.whileLive(ctx, at, clientv3.OpPut(at.key, string(data), clientv3.WithIgnoreLease()))
+}
+
+func (s *session) whileLive(ctx context.Context, at place, op clientv3.Op) error {
+	resp, err := s.commit(ctx, when(at.live(), op))
+	if err == nil && !resp.Succeeded {
+		return driver.ErrGone
+	}
+	return err
+}
+
+func (s *session) List(ctx context.Context, t driver.Topic, _ driver.Kind, _ driver.Freshness) ([]driver.Entry, error) {
+	prefix := s.keys.queue(t.Name)
+	resp, err := s.get(ctx, prefix, clientv3.WithPrefix())
+	if err != nil {
+		return nil, err
+	}
+	return entriesOf(prefix, resp.Kvs), nil
+}
+
+func (s *session) Read(ctx context.Context, t driver.Topic, e driver.Entry) (driver.Entry, error) {
+	at := s.keys.locate(t, e.ID)
+	resp, err := s.get(ctx, at.key)
+	switch {
+	case err != nil:
+		return driver.Entry{}, err
+	case len(resp.Kvs) == 0, at.created != 0 && at.created != resp.Kvs[0].CreateRevision:
+		return driver.Entry{}, driver.ErrGone
+	}
+	return entryOf(e.ID, resp.Kvs[0]), nil
+}
+
+func (s *session) Names(ctx context.Context, prefix string) ([]string, error) {
+	resp, err := s.get(ctx, s.keys.queue(prefix), clientv3.WithPrefix(), clientv3.WithKeysOnly())
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, kv := range resp.Kvs {
+		if name, ok := s.keys.nameOf(string(kv.Key)); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}

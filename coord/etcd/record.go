@@ -1,0 +1,53 @@
+package etcd
+
+import (
+	"context"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+func (s *session) Get(ctx context.Context, t driver.Topic) (driver.Record, error) {
+	both := []clientv3.Op{clientv3.OpGet(s.keys.stamp(t)), clientv3.OpGet(s.keys.data(t))}
+	resp, err := s.commit(ctx, clientv3.OpTxn(nil, both, nil))
+	if err != nil {
+		return driver.Record{}, err
+	}
+	stamp, data := resp.Responses[0].GetResponseRange().Kvs, resp.Responses[1].GetResponseRange().Kvs
+	if len(stamp) == 0 {
+		return driver.Record{}, nil
+	}
+	record := driver.Record{Stamp: string(stamp[0].Value)}
+	if len(data) > 0 {
+		record.Data = data[0].Value
+	}
+	return record, nil
+}
+
+func (s *session) Swap(ctx context.Context, t driver.Topic, swap driver.Swap) error {
+	stamp, data := s.keys.stamp(t), s.keys.data(t)
+	conditions := []clientv3.Cmp{clientv3.Compare(clientv3.Value(stamp), "=", swap.Old)}
+	if swap.Old == "" {
+		conditions[0] = clientv3.Compare(clientv3.CreateRevision(stamp), "=", 0)
+	}
+	apply := []clientv3.Op{clientv3.OpDelete(stamp), clientv3.OpDelete(data)}
+	if swap.New.Stamp != "" {
+		apply = []clientv3.Op{clientv3.OpPut(stamp, swap.New.Stamp), clientv3.OpPut(data, string(swap.New.Data))}
+	}
+	var explain []clientv3.Op
+	if swap.Guard != nil {
+		guard := s.keys.locate(driver.Topic{Space: driver.Queue, Name: t.Name}, swap.Guard.ID)
+		guard.created = swap.Guard.Token
+		conditions = append(conditions, guard.live())
+		explain = append(explain, clientv3.OpTxn([]clientv3.Cmp{guard.live()}, nil, nil))
+	}
+	resp, err := s.commit(ctx, clientv3.OpTxn(conditions, apply, explain))
+	switch {
+	case err != nil || resp.Succeeded:
+		return err
+	case swap.Guard != nil && !resp.Responses[0].GetResponseTxn().Succeeded:
+		return driver.ErrGone
+	}
+	return driver.ErrConflict
+}

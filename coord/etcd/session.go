@@ -1,0 +1,132 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/interlock/interlock/internal/batch"
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// A session is a lease.
+type session struct {
+	keys   layout
+	links  *linker
+	writes *batch.Sender[*write]
+	lease  clientv3.LeaseID
+	ttl    time.Duration
+
+	renewalFailed bool // the last one; only Renew touches it
+}
+
+func newSession(keys layout, links *linker) *session {
+	s := &session{keys: keys, links: links}
+	s.writes = batch.NewSender(writeLimits, s.send)
+	return s
+}
+
+// begin proves the right to write, with a put that never runs, and takes a lease.
+func (s *session) begin(ctx context.Context, ttl time.Duration) error {
+	probe := s.keys.probe()
+	never := clientv3.Compare(clientv3.CreateRevision(probe), "<", 0)
+	_, err := s.commit(ctx, when(never, clientv3.OpPut(probe, "")))
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return fmt.Errorf("the user needs readwrite on the prefix %q: %w", s.keys.queue(""), err)
+	}
+	if err != nil {
+		return err
+	}
+	return s.links.do(ctx, func(ctx context.Context, l *link) error {
+		granted, err := l.leases.Grant(ctx, int64(math.Ceil(ttl.Seconds())))
+		if err == nil {
+			s.lease, s.ttl = granted.ID, time.Duration(granted.TTL)*time.Second
+		}
+		return err
+	})
+}
+
+func (s *session) TTL() time.Duration { return s.ttl }
+
+func (s *session) Renew(ctx context.Context) (since time.Time, err error) {
+	err = s.links.do(ctx, func(ctx context.Context, l *link) error {
+		since = time.Now()
+		replies := l.replies.Load()
+		err := classify(s.renewOn(ctx, l))
+		if driver.IsDefinite(err) || needsLogin(err) || isAny(err, errNewTerm, context.Canceled) {
+			return err
+		}
+		// A member that answers other calls may only be busy, and gets a second chance.
+		if l.replies.Load() == replies || s.renewalFailed {
+			l.fail(fmt.Errorf("renewal: %w", err))
+		}
+		return err
+	})
+	s.renewalFailed = err != nil
+	return since, err
+}
+
+// renewOn extends the lease. A deposed leader would say yes too, so a quorum
+// read must then show that no later term has begun.
+func (s *session) renewOn(ctx context.Context, l *link) error {
+	renewed, err := l.leases.KeepAliveOnce(ctx, s.lease)
+	if err != nil {
+		return err
+	}
+	confirmed, err := l.kv.Get(ctx, s.keys.probe())
+	if err == nil && confirmed.Header.GetRaftTerm() != renewed.GetRaftTerm() {
+		return errNewTerm
+	}
+	return err
+}
+
+func (s *session) End(ctx context.Context) error {
+	err := s.links.do(ctx, func(ctx context.Context, l *link) error {
+		_, err := l.leases.Revoke(ctx, s.lease)
+		return err
+	})
+	if errors.Is(err, driver.ErrExpired) {
+		return nil
+	}
+	return err
+}
+
+func (s *session) Close() { s.links.close() }
+
+func (s *session) Watch(ctx context.Context, t driver.Topic) error {
+	return s.links.do(ctx, func(ctx context.Context, l *link) error { return l.watch(ctx, t) })
+}
+
+func (s *session) Unwatch(t driver.Topic) {
+	if l := s.links.state.Load().link; l != nil {
+		l.watches.unwatch(t)
+	}
+}
+
+func (s *session) run(ctx context.Context, op clientv3.Op) (resp clientv3.OpResponse, err error) {
+	err = s.links.do(ctx, func(ctx context.Context, l *link) (err error) {
+		resp, err = l.kv.Do(ctx, op)
+		return err
+	})
+	return resp, err
+}
+
+func (s *session) get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	resp, err := s.run(ctx, clientv3.OpGet(key, opts...))
+	return resp.Get(), err
+}
+
+func (s *session) commit(ctx context.Context, txn clientv3.Op) (*clientv3.TxnResponse, error) {
+	resp, err := s.run(ctx, txn)
+	return resp.Txn(), err
+}
+
+// when is a transaction that runs then if condition holds, and else the rest.
+func when(condition clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op) clientv3.Op {
+	return clientv3.OpTxn([]clientv3.Cmp{condition}, []clientv3.Op{then}, otherwise)
+}
