@@ -129,6 +129,10 @@ func (k *linker) await(ctx context.Context) (*link, error) {
 	for {
 		state := k.state.Load()
 		switch {
+		case ctx.Err() != nil && state.err != nil:
+			return nil, fmt.Errorf("%w: %w", ctx.Err(), state.err)
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
 		case state.link != nil && state.link.ctx.Err() == nil:
 			return state.link, nil
 		case driver.IsPermanent(state.err):
@@ -137,10 +141,6 @@ func (k *linker) await(ctx context.Context) (*link, error) {
 		select {
 		case <-state.outdated:
 		case <-ctx.Done():
-			if state.err != nil {
-				return nil, fmt.Errorf("%w: %w", ctx.Err(), state.err)
-			}
-			return nil, ctx.Err()
 		}
 	}
 }

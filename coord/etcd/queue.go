@@ -13,20 +13,23 @@ import (
 func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
 	prefix := s.keys.queue(t.Name)
 	key := prefix + c.ID
-	absent := clientv3.Compare(clientv3.CreateRevision(key), "=", 0)
-	w := &write{ctx: ctx, creates: true, ops: []clientv3.Op{
-		when(absent, clientv3.OpPut(key, string(c.Data), clientv3.WithLease(s.lease)), clientv3.OpGet(key)),
-	}}
+	w := &write{
+		ctx:        ctx,
+		conditions: []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(key), "=", 0)},
+		then:       []clientv3.Op{clientv3.OpPut(key, string(c.Data), clientv3.WithLease(s.lease))},
+		otherwise:  []clientv3.Op{clientv3.OpGet(key)},
+	}
 	if c.WantList {
-		w.ops = append(w.ops, clientv3.OpGet(prefix, clientv3.WithPrefix()))
+		list := clientv3.OpGet(prefix, clientv3.WithPrefix())
+		w.then, w.otherwise = append(w.then, list), append(w.otherwise, list)
 	}
 	// Two entries of one name in one transaction would share a token.
 	if err := s.write(batch.Write[*write]{Key: t.Name, Bytes: 5*len(key) + len(c.Data), Op: w}); err != nil {
 		return driver.Entry{}, nil, err
 	}
 	own := driver.Entry{ID: c.ID, Token: w.revision, Data: append([]byte{}, c.Data...)}
-	if put := w.results[0].GetResponseTxn(); !put.Succeeded {
-		own = entryOf(c.ID, put.Responses[0].GetResponseRange().Kvs[0])
+	if !w.held {
+		own = entryOf(c.ID, w.results[0].GetResponseRange().Kvs[0])
 	}
 	if !c.WantList {
 		return own, nil, nil
@@ -39,7 +42,7 @@ func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) er
 	if at.created != 0 {
 		return s.whileLive(ctx, at, clientv3.OpDelete(at.key))
 	}
-	w := &write{ctx: ctx, ops: []clientv3.Op{clientv3.OpDelete(at.key)}}
+	w := &write{ctx: ctx, then: []clientv3.Op{clientv3.OpDelete(at.key)}}
 	if err := s.write(batch.Write[*write]{Bytes: len(at.key), Op: w}); err != nil {
 		return err
 	}

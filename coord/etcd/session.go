@@ -126,7 +126,7 @@ func (s *session) commit(ctx context.Context, txn clientv3.Op) (*clientv3.TxnRes
 	return resp.Txn(), err
 }
 
-// when is a transaction that runs then if condition holds, and else the rest.
-func when(condition clientv3.Cmp, then clientv3.Op, otherwise ...clientv3.Op) clientv3.Op {
-	return clientv3.OpTxn([]clientv3.Cmp{condition}, []clientv3.Op{then}, otherwise)
+// when is a transaction that runs then if condition holds.
+func when(condition clientv3.Cmp, then clientv3.Op) clientv3.Op {
+	return clientv3.OpTxn([]clientv3.Cmp{condition}, []clientv3.Op{then}, nil)
 }

@@ -13,71 +13,80 @@ import (
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// By default a server takes 1.5 MiB and 128 operations, counting those of one
-// nested transaction. A write has up to two.
-var writeLimits = batch.Limits{InFlight: 4, Writes: 60, Bytes: 512 << 10}
+// By default a server takes 1.5 MiB and 128 operations. A write has up to two.
+var writeLimits = batch.Limits{InFlight: 4, Writes: 64, Bytes: 512 << 10}
 
-// A write is one caller's share of a transaction. It must be idempotent.
+// A write is one caller's share of a transaction. It must be idempotent. Shares
+// are merged, not nested: older servers count no nested put against their quota.
 type write struct {
-	ctx     context.Context
-	ops     []clientv3.Op
-	creates bool
+	ctx             context.Context
+	conditions      []clientv3.Cmp // none for a removal
+	then, otherwise []clientv3.Op
 
 	// Set by the sender.
 	results  []*pb.ResponseOp
+	held     bool // the conditions did
 	revision int64
-	alone    bool  // the transaction failed, perhaps through another write's fault
+	alone    bool  // the shared transaction failed, perhaps through another's fault
 	doubt    error // that failure, if the transaction may still have been applied
 }
 
-// write applies w, together with others if the connection is busy.
+// write applies a request, together with others if the connection is busy.
 func (s *session) write(request batch.Write[*write]) error {
 	w := request.Op
-	if err := s.writes.Do(w.ctx, request); err != nil {
+	if err := s.writes.Do(w.ctx, request); err != nil || !w.alone {
 		return err
 	}
-	if w.alone {
-		if err := s.send(w.ctx, []*write{w}); err != nil {
-			return cmp.Or(w.doubt, err)
-		}
-	}
-	if w.results == nil { // left out
-		return w.ctx.Err()
+	if err := s.sendAlone(w.ctx, w); err != nil {
+		return cmp.Or(w.doubt, err)
 	}
 	return nil
 }
 
-// send commits the writes whose callers still wait.
-func (s *session) send(ctx context.Context, all []*write) error {
-	var writes []*write
+func (s *session) sendAlone(ctx context.Context, w *write) error {
+	resp, err := s.commit(ctx, clientv3.OpTxn(w.conditions, w.then, w.otherwise))
+	if err == nil {
+		w.results, w.held, w.revision = resp.Responses, resp.Succeeded, resp.Header.Revision
+	}
+	return err
+}
+
+// send commits a group. Unless it fails, each write has results or is marked alone.
+func (s *session) send(ctx context.Context, group []*write) error {
+	if len(group) == 1 {
+		return s.sendAlone(ctx, group[0])
+	}
+	var sent []*write
+	var conditions []clientv3.Cmp
 	var ops []clientv3.Op
-	for _, creates := range []bool{false, true} { // removals first, so that listings omit them
-		for _, w := range all {
-			if w.creates == creates && w.ctx.Err() == nil {
-				writes, ops = append(writes, w), append(ops, w.ops...)
+	for _, removals := range []bool{true, false} { // removals first, so that listings omit them
+		for _, w := range group {
+			switch {
+			case (w.conditions == nil) != removals:
+			case w.ctx.Err() != nil: // its caller may have cleaned up after it already
+				w.alone = true
+			default:
+				sent, conditions, ops = append(sent, w), append(conditions, w.conditions...), append(ops, w.then...)
 			}
 		}
 	}
-	if len(writes) == 0 {
-		return nil
-	}
-	resp, err := s.commit(ctx, clientv3.OpTxn(nil, ops, nil))
-	if err != nil {
-		return separate(writes, len(all) > 1, err)
+	resp, err := s.commit(ctx, clientv3.OpTxn(conditions, ops, nil))
+	if err != nil || !resp.Succeeded {
+		return separate(sent, err)
 	}
 	results := resp.Responses
-	for _, w := range writes {
-		w.results, results = results[:len(w.ops)], results[len(w.ops):]
-		w.revision = resp.Header.Revision
+	for _, w := range sent {
+		w.results, w.held, w.revision = results[:len(w.then)], true, resp.Header.Revision
+		results = results[len(w.then):]
 	}
 	return nil
 }
 
-// separate has each write of a shared transaction try alone, if err may be the
-// fault of only some. A full database, for one, still takes removals.
-func separate(writes []*write, shared bool, err error) error {
+// separate has each write of a failed transaction try alone, if only some may be
+// at fault. A full database, for one, still takes removals.
+func separate(writes []*write, err error) error {
 	full := errors.Is(err, rpctypes.ErrNoSpace)
-	if !shared || !full && !driver.IsDefinite(err) && !errors.Is(err, rpctypes.ErrDuplicateKey) {
+	if !full && !driver.IsDefinite(err) && !errors.Is(err, rpctypes.ErrDuplicateKey) {
 		return err
 	}
 	for _, w := range writes {
