@@ -1,0 +1,43 @@
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/interlock
+LINT := $(CACHE)/bin/golangci-lint
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+
+# Packages run side by side, but few enough that tests of timing are not starved.
+PACKAGES_AT_ONCE ?= 2
+
+STORE ?= etcd
+DURATION ?= 1m
+SEED ?= 0
+
+.PHONY: test setup linter lint quick chaos
+.NOTPARALLEL:
+
+## test: install what is missing, lint, and run every test under the race detector
+test: setup lint
+	for module in $(MODULES); do \
+		go -C $$module test -race -p $(PACKAGES_AT_ONCE) -timeout 20m ./... || exit; \
+	done
+
+## setup: install the servers that the tests need
+setup:
+	@scripts/install-servers.sh "$(CACHE)"
+
+linter:
+	@scripts/install-linter.sh "$(LINT)"
+
+## lint: check formatting, vet, lint, other systems' builds and what each import links
+lint: linter
+	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change:" $$unformatted; exit 1; }
+	for module in $(MODULES); do \
+		(cd $$module && go vet ./... && "$(LINT)" run --allow-parallel-runners ./...) || exit; \
+	done
+	scripts/check-imports.sh
+	scripts/check-portable.sh
+
+## quick: the tests that take a minute in all
+quick:
+	go test -short ./...
+
+## chaos: break a real cluster under load and check the history; see docs/chaos.md
+chaos: setup
+	go run ./internal/chaos/run -store "$(STORE)" -duration "$(DURATION)" -seed "$(SEED)"

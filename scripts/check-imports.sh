@@ -1,0 +1,42 @@
+#!/bin/sh
+# Checks that a program links the client of the store it uses, and no other.
+set -eu
+cd "$(dirname "$0")/.."
+
+# Each driver, with a pattern for the packages that only it may bring in.
+clients='zookeeper ^github.com/go-zookeeper/
+etcd ^go.etcd.io/|^google.golang.org/grpc
+redis ^github.com/redis/
+consul ^github.com/hashicorp/
+postgres ^github.com/jackc/
+mysql ^github.com/go-sql-driver/'
+never='^go.etcd.io/etcd/server/|^go.opentelemetry.io/otel/sdk|/internal/(testserver|faultproxy|embedded)'
+
+status=0
+
+# check DRIVER GO_LIST_ARGS...
+check() {
+	own=$1
+	shift
+	forbidden=$(echo "$clients" | awk -v own="$own" '$1 != own { printf "%s|", $2 }')$never
+	linked=$(go list -deps "$@")
+	if found=$(echo "$linked" | grep -E "$forbidden"); then
+		printf '%s must not link:\n%s\n' "$*" "$(echo "$found" | head -n 5)" >&2
+		status=1
+	fi
+}
+
+# check_all GO_LIST_FLAGS...
+check_all() {
+	check none "$@" ./coord ./coord/memory ./mutex ./rwmutex ./semaphore ./multilock ./leader ./barrier ./countdown
+	for driver in $(echo "$clients" | cut -d ' ' -f 1); do
+		check "$driver" "$@" ./mutex "./coord/$driver"
+	done
+}
+
+check_all
+
+# What the tests of an imported package import ends up in the user's go.sum.
+never='^go.etcd.io/etcd/server/'
+check_all -test
+exit $status
