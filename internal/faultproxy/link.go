@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	readSize = 16 << 10
+	readSize  = 16 << 10
+	redialGap = 20 * time.Millisecond
 	// chunksInFlight bounds what one direction holds. Beyond it the sender feels
 	// back-pressure, as from a full TCP window.
 	chunksInFlight = 256
@@ -25,7 +26,7 @@ type chunk struct {
 func (p *Proxy) serve(era context.Context, client *net.TCPConn) {
 	ctx, sever := context.WithCancel(era)
 	defer sever()
-	dialed, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	dialed, err := p.dial(ctx)
 	if err != nil {
 		p.awaitOpen(ctx, ToClient) // a refusal cannot cross a blackhole either
 		reset(client)
@@ -48,6 +49,19 @@ func (p *Proxy) serve(era context.Context, client *net.TCPConn) {
 	<-ctx.Done()
 	_ = client.Close()
 	_ = server.Close()
+}
+
+func (p *Proxy) dial(ctx context.Context) (net.Conn, error) {
+	p.mu.Lock()
+	giveUp := time.Now().Add(p.patience)
+	p.mu.Unlock()
+	for {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+		if err == nil || ctx.Err() != nil || time.Now().After(giveUp) {
+			return conn, err
+		}
+		sleep(ctx, redialGap)
+	}
 }
 
 func (p *Proxy) receive(ctx context.Context, sever func(), d Direction, from net.Conn, chunks chan<- chunk) {

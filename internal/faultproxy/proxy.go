@@ -53,6 +53,7 @@ type Proxy struct {
 	blocked       Direction
 	healed        chan struct{} // closed and replaced by Heal
 	delay, jitter time.Duration
+	patience      time.Duration
 	repliesLeft   int // until the one to drop; 0 if none is to be
 	dropped       chan struct{}
 	counters      Counters
@@ -72,6 +73,14 @@ func New(target string) (*Proxy, error) {
 
 // Addr returns the "host:port" that clients dial.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// AwaitServer has the proxy keep dialing a server that refuses, for up to d. A
+// proxy turns a refusal into a reset, which some callers do not retry.
+func (p *Proxy) AwaitServer(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.patience = d
+}
 
 // Close ends all connections and waits for the proxy's goroutines. It is idempotent.
 func (p *Proxy) Close() {

@@ -216,6 +216,7 @@ func (c *Cluster) PeerLink(from, to int, target string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	proxy.AwaitServer(time.Second) // a ZooKeeper follower may call before its new leader listens
 	c.OnClose(proxy.Close)
 	c.links = append(c.links, peerLink{from, to, proxy})
 	return proxy.Addr(), nil

@@ -57,7 +57,9 @@ func Check(tb testing.TB, err error) {
 	if !ok || os.Getenv("CI") != "" || os.Getenv("INTERLOCK_REQUIRE_SERVERS") != "" {
 		tb.Fatal(err)
 	}
-	announce(missing)
+	if _, isTest := tb.(*testing.T); isTest {
+		announce(missing)
+	}
 	tb.Skip(missing)
 }
 

@@ -16,8 +16,11 @@ import (
 
 const (
 	serverJar = "/usr/share/java/zookeeper.jar"
-	loggerJar = "/usr/share/java/slf4j-simple.jar"
-	install   = "apt-get install zookeeper libnetty-java"
+	// The server's manifest omits a logger, and the parts of Netty that TLS needs.
+	classPath = serverJar + ":/usr/share/java/slf4j-simple.jar" +
+		":/usr/share/java/netty-codec.jar:/usr/share/java/netty-resolver.jar" +
+		":/usr/share/java/netty-transport-native-unix-common.jar"
+	install = "apt-get install zookeeper libnetty-java"
 )
 
 // Config describes a cluster. The zero value is one server without fsync.
@@ -116,7 +119,7 @@ func (cfg Config) addNode(c *testserver.Cluster, java string, servers []server, 
 		}
 	}
 	args := slices.Concat(jvmFlags, cfg.JVMFlags,
-		[]string{"-cp", serverJar + ":" + loggerJar, main, filepath.Join(dir, "zoo.cfg")})
+		[]string{"-cp", classPath, main, filepath.Join(dir, "zoo.cfg")})
 	c.AddNode(testserver.NodeSpec{
 		Addr:    addr,
 		Command: func() *exec.Cmd { return exec.Command(java, args...) },
