@@ -1,0 +1,148 @@
+// Package conformance checks the guarantees of every recipe through the public
+// API. It runs unchanged on every store:
+//
+//	func TestMain(m *testing.M) { conformance.Main(m) }
+//
+//	func TestConformance(t *testing.T) {
+//		conformance.Run(t, conformance.Store{Launcher: etcdserver.Config{}, TTL: 2 * time.Second})
+//	}
+//
+// A check's name starts with the guarantee or recipe that it proves, so
+// -run 'TestConformance/G03' or -run 'TestConformance/.*/permits' picks some.
+// With -short only the quickest run. With INTERLOCK_SOAK=1 the checks of leaks,
+// restarts and idle waiters run at full size, which takes many minutes.
+package conformance
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/interlock/interlock/internal/testserver"
+)
+
+// A Store says how to start a store and what to expect of it. The test binary
+// must import its driver.
+type Store struct {
+	// Launcher starts the servers. If it is nil the suite runs on mem://, without
+	// the checks that need servers, proxies or processes.
+	Launcher testserver.Launcher
+	// TTL is the shortest session TTL worth testing. The store grants it as asked.
+	TTL time.Duration
+	// Slack is how long after its TTL the store may take to expire a session.
+	Slack time.Duration
+	// Poll is how often a client asks for changes, if the store cannot notify.
+	Poll time.Duration
+	// LongPolls is set if each notification costs its receiver a new request.
+	LongPolls bool
+	// WritesPerLock is how far an uncontended lock and release moves
+	// [testserver.Footprint.Writes], if that counts finer than requests. Zero means 2.
+	WritesPerLock int
+}
+
+// Main runs the tests, or the job of a child process that the suite started.
+// Call it from TestMain. It returns after the tests, so deferred calls run.
+func Main(m *testing.M) {
+	if encoded := os.Getenv(jobVariable); encoded != "" {
+		os.Exit(runChild(encoded))
+	}
+	m.Run()
+}
+
+// Run starts the store and runs every check that one server allows. Some count
+// the goroutines of the process, so no other test may run in parallel.
+func Run(t *testing.T, s Store) {
+	s.run(t, slices.Concat(
+		exclusionChecks(), lossChecks(), waitChecks(), cleanupChecks(), reentryChecks(), holdChecks(),
+		syncChecks(), nameChecks(), traceChecks(), deadlockChecks(), adminChecks(), costChecks(),
+		rwmutexChecks(), semaphoreChecks(), multilockChecks(), valueChecks(), leaderChecks(),
+		barrierChecks(), countdownChecks(), crashChecks(), leakChecks(),
+	))
+}
+
+// RunCluster runs the checks that break one server of three, which s.Launcher
+// must start. Partitions are left out unless the links between them are proxied.
+func RunCluster(t *testing.T, s Store) {
+	if testing.Short() {
+		t.Skip("clusters are left out of short runs")
+	}
+	s.run(t, clusterChecks())
+}
+
+// A check is one subtest.
+type check struct {
+	name  string
+	needs needs
+	run   func(*env)
+}
+
+// needs says when and where a check can run.
+type needs uint8
+
+const (
+	quick  needs = 0
+	long   needs = 1 << iota // too slow for -short
+	expiry                   // mostly waits, and its clients have the store's shortest TTL
+	alone                    // loads, measures or breaks the whole server or process
+	server                   // needs proxies, processes or a real server
+)
+
+func (s Store) run(t *testing.T, checks []check) {
+	var cluster *testserver.Cluster
+	if s.Launcher != nil {
+		cluster = testserver.Require(t, s.Launcher)
+	}
+	var busy, waiting, apart []check
+	for _, c := range checks {
+		switch {
+		case c.needs&server != 0 && cluster == nil:
+		case c.needs&^server != quick && testing.Short():
+		case c.needs&alone != 0:
+			apart = append(apart, c)
+		case c.needs&expiry != 0:
+			waiting = append(waiting, c)
+		default:
+			busy = append(busy, c)
+		}
+	}
+	s.sideBySide(t, cluster, busy, 16)
+	// Heartbeats thin out as the TTL grows, so more checks fit at once.
+	s.sideBySide(t, cluster, waiting, 12*int(max(2, s.TTL/time.Second)))
+	s.sideBySide(t, cluster, apart, 1)
+}
+
+// sideBySide runs up to width checks at once, whatever -parallel says.
+func (s Store) sideBySide(t *testing.T, cluster *testserver.Cluster, checks []check, width int) {
+	var running sync.WaitGroup
+	slots := make(chan struct{}, width)
+	starting := make(chan struct{}, 1)
+	for _, c := range checks {
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			t.Run(c.name, func(t *testing.T) {
+				if c.needs&expiry != 0 {
+					// A burst of start-ups would starve sessions with so short a TTL.
+					starting <- struct{}{}
+					time.Sleep(50 * time.Millisecond)
+					<-starting
+				}
+				c.run(newEnv(t, s, cluster, c.needs))
+			})
+		})
+	}
+	running.Wait()
+}
+
+// soaking reports whether checks run at full size.
+func soaking() bool { return os.Getenv("INTERLOCK_SOAK") != "" }
+
+// sized returns the usual size of a check, or its full one.
+func sized[T any](usual, full T) T {
+	if soaking() {
+		return full
+	}
+	return usual
+}
