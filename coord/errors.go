@@ -1,0 +1,35 @@
+package coord
+
+import "github.com/interlock/interlock/internal/engine"
+
+// Errors are wrapped with the operation and the name, and one error may match
+// several of these. Test for them with [errors.Is].
+var (
+	// ErrLocked says that a try would have had to wait, or that a wait ended while
+	// someone was ahead. The message names the holder where it is known.
+	ErrLocked = engine.ErrLocked
+
+	// ErrUnavailable says that the store did not answer in time.
+	ErrUnavailable = engine.ErrUnavailable
+
+	// ErrLost says that a hold ended without Release. Loss is final.
+	ErrLost = engine.ErrLost
+
+	// ErrReleased says that a hold has been released.
+	ErrReleased = engine.ErrReleased
+
+	// ErrDeadlock says that a wait could never end. The message gives the cycle.
+	ErrDeadlock = engine.ErrDeadlock
+
+	// ErrUnknown says that a write may or may not have been applied, at most once.
+	ErrUnknown = engine.ErrUnknown
+
+	// ErrMismatch says that clients disagree on a name's recipe, size or type.
+	ErrMismatch = engine.ErrMismatch
+
+	// ErrInvalid says that a URL, option, name, size or value is not acceptable.
+	ErrInvalid = engine.ErrInvalid
+
+	// ErrClosed says that the client was closed, or a latch deleted.
+	ErrClosed = engine.ErrClosed
+)

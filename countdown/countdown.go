@@ -1,0 +1,166 @@
+// Package countdown provides a latch that opens after a number of events, across machines.
+//
+// # On failure
+//
+// The count lives in the store, so it survives the death of whoever counted, and
+// the latch stays open for late waiters until it is deleted. Waiters ride out
+// outages. CountDown returns nil if it counted once, [coord.ErrUnknown] if it may
+// have, and any other error if it did not. Work that can be repeated after a crash
+// should use [Latch.CountDownOnce].
+package countdown
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/internal/engine"
+)
+
+// maxIDs keeps a latch's record within the size of a value.
+const maxIDs = 10_000
+
+// An Option configures a [Latch]. There are none yet.
+type Option struct{ _ struct{} }
+
+// A Latch is a count that only falls, and stops at zero. It is safe for concurrent use.
+type Latch struct {
+	cell  engine.Cell
+	count int
+	probe *engine.Probe
+}
+
+// record is a latch as it is stored.
+type record struct {
+	Count int      `json:"count"` // at the start
+	Left  int      `json:"left"`
+	IDs   []string `json:"ids,omitempty"` // digests of those counted, until it opens
+}
+
+// New returns the latch called name, which opens after count events, at least
+// one. A latch that is stored with another count gives [coord.ErrMismatch].
+func New(c *coord.Client, name string, count int, _ ...Option) *Latch {
+	t := engine.NewTarget((*engine.Client)(c), name).InRange("the count", count, math.MaxInt32)
+	return &Latch{t.Cell(engine.LatchCell), count, t.Probe(engine.RecipeCountdown)}
+}
+
+// CountDown counts one event. On an open latch it does nothing.
+func (l *Latch) CountDown(ctx context.Context) error {
+	return engine.Wrap("count down", l.cell.Name, l.countDown(ctx, ""))
+}
+
+// CountDownOnce counts the event called id, unless it was counted before, so it is
+// always safe to repeat. id must not be empty. A latch remembers 10,000 of them.
+func (l *Latch) CountDownOnce(ctx context.Context, id string) error {
+	if id == "" {
+		return engine.Wrap("count down", l.cell.Name, fmt.Errorf("%w: the id is empty", coord.ErrInvalid))
+	}
+	sum := sha256.Sum256([]byte(id))
+	digest := base64.RawURLEncoding.EncodeToString(sum[:16])
+	err := l.countDown(ctx, digest)
+	for errors.Is(err, coord.ErrUnknown) && ctx.Err() == nil {
+		again := l.countDown(ctx, digest)
+		if again != nil && !errors.Is(again, coord.ErrUnknown) {
+			break // the first may still have counted
+		}
+		err = again
+	}
+	return engine.Wrap("count down", l.cell.Name, err)
+}
+
+func (l *Latch) countDown(ctx context.Context, digest string) error {
+	return l.cell.Update(ctx, nil, func(old engine.State) ([]byte, error) {
+		r, err := l.decode(old, nil)
+		switch {
+		case err != nil:
+			return nil, err
+		case r.Left == 0 || slices.Contains(r.IDs, digest):
+			return nil, engine.ErrUnchanged
+		case r.Left == 1:
+			r.IDs = nil
+		case digest != "" && len(r.IDs) == maxIDs:
+			return nil, fmt.Errorf("%w: the latch already remembers its limit of %d ids", coord.ErrInvalid, maxIDs)
+		case digest != "":
+			r.IDs = append(r.IDs, digest)
+		}
+		r.Left--
+		return json.Marshal(r)
+	})
+}
+
+// Count returns the number of events still awaited.
+func (l *Latch) Count(ctx context.Context) (int, error) {
+	r, err := l.decode(l.cell.Load(ctx))
+	return r.Left, engine.Wrap("count", l.cell.Name, err)
+}
+
+// Wait returns nil once the count is zero, and [coord.ErrClosed] if the latch is
+// deleted first. Otherwise it waits until ctx ends.
+func (l *Latch) Wait(ctx context.Context) error {
+	span := l.probe.Start(ctx)
+	err := l.wait(ctx)
+	span.End(err)
+	return engine.Wrap("wait for", l.cell.Name, err)
+}
+
+func (l *Latch) wait(ctx context.Context) error {
+	first, err := l.create(ctx)
+	if r, err := l.decode(first, err); err != nil || r.Left == 0 {
+		return err
+	}
+	return l.cell.Await(ctx, func(now engine.State) (bool, error) {
+		if now.Life != first.Life {
+			return false, fmt.Errorf("%w: the latch was deleted", coord.ErrClosed)
+		}
+		r, err := l.decode(now, nil)
+		return r.Left == 0, err
+	})
+}
+
+// create stores the latch if need be, so that a waiter can tell when it is deleted.
+func (l *Latch) create(ctx context.Context) (engine.State, error) {
+	for {
+		state, err := l.cell.Load(ctx)
+		if err != nil || state.Exists {
+			return state, err
+		}
+		err = l.cell.Update(ctx, nil, func(old engine.State) ([]byte, error) {
+			if old.Exists {
+				return nil, engine.ErrUnchanged
+			}
+			return json.Marshal(record{Count: l.count, Left: l.count})
+		})
+		if err != nil && !errors.Is(err, coord.ErrUnknown) {
+			return state, err
+		}
+	}
+}
+
+// Delete removes the latch, whatever its count. Its waiters fail with
+// [coord.ErrClosed], and the next use starts afresh.
+func (l *Latch) Delete(ctx context.Context) error {
+	return engine.Wrap("delete", l.cell.Name, l.cell.Delete(ctx, nil))
+}
+
+func (l *Latch) decode(state engine.State, err error) (record, error) {
+	if err != nil {
+		return record{}, err
+	}
+	if !state.Exists {
+		return record{Count: l.count, Left: l.count}, nil
+	}
+	var r record
+	switch err := json.Unmarshal(state.Data, &r); {
+	case err != nil || r.Left < 0:
+		return record{}, fmt.Errorf("%w: the stored latch is not readable", coord.ErrMismatch)
+	case r.Count != l.count:
+		return record{}, fmt.Errorf("%w: this latch has count %d, but the stored one has count %d", coord.ErrMismatch, l.count, r.Count)
+	}
+	return r, nil
+}

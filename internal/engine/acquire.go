@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// Mode says whether an acquire may wait.
+type Mode bool
+
+// The modes.
+const (
+	Wait Mode = false
+	Try  Mode = true
+)
+
+// TidyTime is how long a failed acquire waits for its entry to go. Nearly
+// always the caller then sees none, and otherwise it goes in the background.
+const TidyTime = 100 * time.Millisecond
+
+// An attempt is one call of Acquire.
+type attempt struct {
+	lock      *Lock
+	mode      Mode
+	enclosing []*Hold
+	wait      *Span
+}
+
+// Acquire waits for l until ctx ends, or in Try mode does not wait for anyone.
+func (l *Lock) Acquire(ctx context.Context, mode Mode) (*Hold, error) {
+	if l.Err != nil {
+		return nil, Wrap("acquire", l.Name, l.Err)
+	}
+	a := attempt{lock: l, mode: mode, wait: l.probe.Start(ctx)}
+	h, err := a.acquire(ctx)
+	a.wait.End(err)
+	if err != nil {
+		return nil, Wrap("acquire", l.Name, err)
+	}
+	return h, nil
+}
+
+func (a *attempt) acquire(ctx context.Context) (h *Hold, err error) {
+	if a.enclosing, err = enclosingHolds(ctx); err != nil {
+		return nil, err
+	}
+	if h, err := a.reenter(ctx); h != nil || err != nil {
+		return h, err
+	}
+	if a.lock.Cohort > 1 && a.mode == Wait && a.holdRefs() == nil {
+		return a.joinCohort(ctx)
+	}
+	t, err := a.obtain(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.newHold(ctx, t, &share{free: t.leave}), nil
+}
+
+// obtain returns a granted ticket. It queues again whenever it loses its place.
+func (a *attempt) obtain(ctx context.Context) (*ticket, error) {
+	c := a.lock.Client
+	if a.mode == Try {
+		c.mu.Lock()
+		limit := c.current.ttl / 3
+		c.mu.Unlock()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, errNoAnswer)
+		defer cancel()
+	}
+	for {
+		s, err := c.session(ctx)
+		if err != nil {
+			return nil, err
+		}
+		t := a.lock.newTicket(a.wait.span, a.holdRefs())
+		t.try, t.seated = a.mode == Try, t.role.kind == driver.Party
+		if err = a.queue(ctx, s, a.lock.topic(driver.Queue), t); err == nil && t.gated() {
+			t, err = a.passGate(ctx, t)
+		}
+		if !errors.Is(err, ErrLost) || ctx.Err() != nil {
+			return t, err
+		}
+		a.wait.requeued(err)
+	}
+}
+
+// queue enqueues t and waits until it is granted. Otherwise t has left.
+func (a *attempt) queue(ctx context.Context, s *session, topic driver.Topic, t *ticket) error {
+	start := time.Now()
+	s.c.mu.Lock()
+	err := s.enqueue(topic, t)
+	s.c.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	if len(t.meta.Holds) > 0 {
+		defer a.detectDeadlock(t)()
+	}
+	if err = a.await(ctx, t); err != nil {
+		return a.giveUp(ctx, t, start, err)
+	}
+	return nil
+}
+
+func (a *attempt) await(ctx context.Context, t *ticket) error {
+	s := t.q.s
+	for blocked := false; ; {
+		select {
+		case <-t.wake:
+		case <-ctx.Done():
+		}
+		if err := Ended(ctx); err != nil {
+			return err
+		}
+		s.c.mu.Lock()
+		_ = s.check() // fails t if the session ran out during a pause
+		phase, err := t.phase, t.err
+		s.c.mu.Unlock()
+		switch {
+		case err != nil || phase == granted:
+			return err
+		case phase == waiting && !blocked:
+			blocked = true
+			defer s.reaper.during()() //nolint:gocritic // at most once
+			a.wait.blockedBy(t)
+			if t.try && t.gated() {
+				if err := t.tryGate(ctx); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+// giveUp withdraws t, requested at start, and adds what is known to err.
+func (a *attempt) giveUp(ctx context.Context, t *ticket, start time.Time, err error) error {
+	q, c := t.q, t.q.s.c
+	c.mu.Lock()
+	heard := t.phase != placing && (t.phase != unlisted || q.count[waiting] > 0)
+	var blocker *driver.Entry
+	if head := q.view.Front(); head != nil && slotAt(head).ticket != t && t.phase != granted {
+		blocker = new(slotAt(head).known())
+	}
+	receipt, fault := t.leave(), c.fault
+	c.mu.Unlock()
+
+	ended := ctx.Err() != nil
+	switch {
+	case ended && heard:
+		err = endedBy(ctx, fault)
+	case ended:
+		err = c.unanswered(ctx, start)
+	case errors.Is(err, ErrLost):
+		return err
+	}
+	patience := TidyTime
+	if errors.Is(err, ErrUnavailable) {
+		patience = 0
+	}
+	deadline := time.Now().Add(patience)
+	if blocker != nil && (ended && heard || err == ErrLocked) { //nolint:errorlint // not yet explained
+		if busy := q.s.busy(q.topic, *blocker, patience); ended {
+			err = also(err, busy)
+		} else {
+			err = busy
+		}
+	}
+	await(time.Until(deadline), receipt)
+	return err
+}
+
+// AwaitTidy waits for done, for TidyTime at most.
+func AwaitTidy(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(TidyTime):
+	}
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+	"unicode/utf8"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const (
+	minTTL      = 100 * time.Millisecond
+	maxTTL      = 24 * time.Hour
+	maxIdentity = 256
+)
+
+// Config holds a client's settings. Nil fields mean silence and the global providers.
+type Config struct {
+	TTL                     time.Duration
+	Identity                string
+	Logger                  *slog.Logger
+	BackoffBase, BackoffMax time.Duration
+	TracerProvider          trace.TracerProvider
+	MeterProvider           metric.MeterProvider
+	NamesInMetrics          bool
+	IgnoreDeadlocks         bool
+}
+
+// An Option changes a setting of a client.
+type Option struct{ apply func(*Config) }
+
+// NewOption returns the Option that calls apply.
+func NewOption(apply func(*Config)) Option { return Option{apply} }
+
+func configure(opts []Option) (Config, error) {
+	cfg := Config{TTL: 15 * time.Second, BackoffBase: 20 * time.Millisecond, BackoffMax: time.Second}
+	for _, o := range opts {
+		if o.apply != nil {
+			o.apply(&cfg)
+		}
+	}
+	if cfg.Identity == "" {
+		host, _ := os.Hostname() // the pid alone still helps
+		cfg.Identity = fmt.Sprintf("%s:%d", host, os.Getpid())
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	switch {
+	case cfg.TTL < minTTL || cfg.TTL > maxTTL:
+		return cfg, fmt.Errorf("%w: the session TTL is %v; it must be from %v to %v", ErrInvalid, cfg.TTL, minTTL, maxTTL)
+	case cfg.BackoffBase <= 0 || cfg.BackoffMax < cfg.BackoffBase:
+		return cfg, fmt.Errorf("%w: the backoff is %v to %v; it needs 0 < base <= max", ErrInvalid, cfg.BackoffBase, cfg.BackoffMax)
+	case len(cfg.Identity) > maxIdentity || !utf8.ValidString(cfg.Identity):
+		return cfg, fmt.Errorf("%w: the identity must be UTF-8 of at most %d bytes", ErrInvalid, maxIdentity)
+	}
+	return cfg, nil
+}

@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace/noop"
+)
+
+// A Group gathers holds into one, which lasts while enough of them do.
+type Group struct {
+	hold  *Hold
+	tasks sync.WaitGroup
+
+	mu      sync.Mutex
+	members []*Hold
+	need    int // live members; 0 means all, and -1 none yet
+}
+
+// NewGroup returns an empty group that is lost with any member, or with a hold
+// that ctx carries. Its owner ends it with Seal and Release, or with Abandon.
+func NewGroup(ctx context.Context) (*Group, error) {
+	enclosing, err := enclosingHolds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g := &Group{hold: &Hold{enclosing: enclosing, span: noop.Span{}}}
+	h := g.hold
+	h.group = g
+	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	h.dependOnEnclosing()
+	return g, nil
+}
+
+// Hold is the group's hold. Until Seal, it serves only to scope its members' acquires.
+func (g *Group) Hold() *Hold { return g.hold }
+
+// Tolerate lets the group outlive any loss of members, until Require.
+func (g *Group) Tolerate() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.need = -1
+}
+
+// Require reports whether n members are live, and if so makes the group depend on that.
+func (g *Group) Require(n int) bool {
+	g.hold.check()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.live() < n {
+		return false
+	}
+	g.need = n
+	return true
+}
+
+// Add makes m a member. If the group has ended, it releases m instead.
+func (g *Group) Add(m *Hold) {
+	g.mu.Lock()
+	over := g.hold.ended() != nil
+	if !over {
+		g.members = append(g.members, m)
+	}
+	g.mu.Unlock()
+	if over {
+		_ = m.ReleaseWithin(TidyTime) // it guarded nothing
+		return
+	}
+	m.mu.Lock()
+	m.owner = g
+	err, asked := m.err, m.asked
+	m.mu.Unlock()
+	if asked {
+		g.hold.requestRelease()
+	}
+	if err != nil && g.short() {
+		g.hold.lose(err)
+	}
+}
+
+// Drop releases a member that was lost, or that the group does not yet require.
+func (g *Group) Drop(m *Hold) {
+	g.mu.Lock()
+	g.members = slices.DeleteFunc(slices.Clone(g.members), func(h *Hold) bool { return h == m })
+	g.mu.Unlock()
+	_ = m.ReleaseWithin(0)
+}
+
+// Go runs fn on a goroutine that the group's release waits for. fn must return
+// soon after the group's hold ends.
+func (g *Group) Go(fn func()) { g.tasks.Go(fn) }
+
+// Members returns the members. The slice is not to be changed.
+func (g *Group) Members() []*Hold {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.members
+}
+
+// Seal returns the group's hold, ready for the user.
+func (g *Group) Seal(ctx context.Context, wait *Span) *Hold {
+	h := g.hold
+	span := wait.startHold(ctx, 0)
+	h.mu.Lock()
+	h.span = span
+	h.ctx = h.carriedBy(h.ctx)
+	err := h.err
+	if err == nil {
+		h.probe, h.since = wait.probe, time.Now()
+	}
+	h.mu.Unlock()
+	if err != nil { // its end went unreported
+		wait.probe.endHold(span, time.Now(), err)
+	}
+	return h
+}
+
+// Abandon releases the members of a group that was not sealed.
+func (g *Group) Abandon() { _ = g.hold.ReleaseWithin(TidyTime) }
+
+func (g *Group) live() (n int) {
+	for _, m := range g.members {
+		if m.ended() == nil {
+			n++
+		}
+	}
+	return n
+}
+
+// short reports whether too few members are live, given that one was lost.
+func (g *Group) short() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.need == 0 || g.live() < g.need
+}
+
+// shortOf reports whether the group could not have done without n of its members.
+func (g *Group) shortOf(n int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.need == 0 || len(g.members)-n < g.need
+}
+
+func (g *Group) release(receipts []receipt) []receipt {
+	for _, m := range slices.Backward(g.Members()) {
+		receipts, _ = m.release(receipts) // the group's own state says what counts
+	}
+	g.tasks.Wait()
+	return receipts
+}

@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// An Entry is one holder or waiter, as others see it.
+type Entry struct {
+	ID      string
+	Label   driver.Label // only its Kind for another library's entry
+	Recipe  Recipe
+	Foreign bool
+	Holding bool
+
+	// These are set by Describe.
+	Identity string
+	Token    int64
+	Since    time.Time
+	TraceID  string
+	Payload  []byte
+
+	topic  driver.Topic
+	stored driver.Entry
+}
+
+// Entries returns the holders of a name, then its waiters in order. kind is the
+// caller's own, or Unknown.
+func (t Target) Entries(ctx context.Context, kind driver.Kind) (entries []Entry, err error) {
+	if t.Err != nil {
+		return nil, t.Err
+	}
+	err = t.Client.do(ctx, func(ctx context.Context, s *session) error {
+		entries, err = s.entries(ctx, t, kind)
+		return err
+	})
+	return entries, err
+}
+
+func (s *session) entries(ctx context.Context, t Target, kind driver.Kind) ([]Entry, error) {
+	listed, err := s.store.List(ctx, t.topic(driver.Queue), kind, driver.Latest)
+	if err != nil {
+		return nil, err
+	}
+	var leases []driver.Entry
+	var override int
+	switch permits := slices.ContainsFunc(listed, func(e driver.Entry) bool { return roleOf(e).kind == driver.Permit }); {
+	case permits && s.curator != nil:
+		leases, err = s.store.List(ctx, t.topic(driver.Leases), driver.Permit, driver.Causal)
+	case permits:
+		override, err = s.readOverride(ctx, t.Name)
+	}
+
+	entries := make([]Entry, 0, len(listed))
+	leased := map[string]bool{}
+	for _, e := range leases {
+		leased[e.ID] = true
+		entries = append(entries, newEntry(t.topic(driver.Leases), e, true))
+	}
+	var ahead tally
+	for _, e := range listed {
+		r := roleOf(e)
+		if leased[e.ID] {
+			continue
+		}
+		// After a Resize, holders stay on although the rule would not admit them now.
+		holding := ahead.admits(r, r.limit(override)) && (r.kind != driver.Permit || s.curator == nil)
+		entries = append(entries, newEntry(t.topic(driver.Queue), e, holding || r.kind == driver.Party))
+		ahead.add(r)
+	}
+	return entries, err
+}
+
+func newEntry(topic driver.Topic, e driver.Entry, holding bool) Entry {
+	r := roleOf(e)
+	label, _ := driver.ParseID(e.ID)
+	label.Kind = r.kind
+	return Entry{ID: e.ID, Label: label, Recipe: r.recipe(), Foreign: r.foreign, Holding: holding, topic: topic, stored: e}
+}
+
+// WatchEntries yields the entries of a name, and again whenever they change,
+// until ctx ends or a fault cannot heal. That error is its last pair.
+func (t Target) WatchEntries(ctx context.Context, kind driver.Kind) iter.Seq2[[]Entry, error] {
+	read := func(ctx context.Context) ([]Entry, error) { return t.Entries(ctx, kind) }
+	return observe(ctx, t, driver.Queue, read, func(a, b []Entry) bool {
+		return slices.EqualFunc(a, b, func(x, y Entry) bool { return x.ID == y.ID })
+	})
+}
+
+// Accepts returns ErrMismatch if an entry with the given label could not queue behind entries.
+func Accepts(entries []Entry, label driver.Label) error {
+	var met roles
+	for _, e := range entries {
+		met.add(roleOf(e.stored))
+	}
+	return met.accept(labelRole(label), 0)
+}
+
+// Unused returns ErrMismatch if the name has entries, for a recipe that has none.
+func (t Target) Unused(ctx context.Context, recipe Recipe) error {
+	entries, err := t.Entries(ctx, driver.Unknown)
+	if len(entries) > 0 {
+		return mismatch(recipe, roleOf(entries[0].stored))
+	}
+	return err
+}
+
+// Describe returns those of entries that still exist, with all their fields set.
+func (t Target) Describe(ctx context.Context, entries []Entry) ([]Entry, error) {
+	entries = slices.Clone(entries)
+	return t.each(ctx, entries, func(ctx context.Context, s *session, e *Entry) error {
+		stored, err := s.fill(ctx, e.topic, e.stored)
+		if err != nil {
+			return err
+		}
+		m := metaOf(stored)
+		e.Identity, e.Since, e.Payload = m.Identity, m.since(), payloadOf(stored)
+		if e.Token = stored.Token; m.Downgraded {
+			e.Token = m.Token
+		}
+		if sc := spanContext(m.Trace); sc.IsValid() {
+			e.TraceID = sc.TraceID().String()
+		}
+		return nil
+	})
+}
+
+// each applies fn to entries, side by side, and returns those that were not gone.
+func (t Target) each(ctx context.Context, entries []Entry, fn func(context.Context, *session, *Entry) error) ([]Entry, error) {
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range entries {
+		group.Go(func() error {
+			err := t.Client.do(ctx, func(ctx context.Context, s *session) error { return fn(ctx, s, &entries[i]) })
+			if errors.Is(err, driver.ErrGone) {
+				entries[i].ID = ""
+				return nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.ID == "" }), nil
+}
+
+// Inspect returns the described holders of a name, then its waiters in order.
+func (t Target) Inspect(ctx context.Context) ([]Entry, error) {
+	for {
+		listed, err := t.Entries(ctx, driver.Unknown)
+		if err != nil {
+			return nil, err
+		}
+		// If every holder has left since the listing, somebody else holds now.
+		entries, err := t.Describe(ctx, listed)
+		if err != nil || len(entries) == 0 || entries[0].Holding || !listed[0].Holding {
+			return entries, err
+		}
+		if entries[0].Recipe != RecipeSemaphore {
+			entries[0].Holding = true
+			return entries, nil
+		}
+	}
+}
+
+func (t Target) holders(ctx context.Context) ([]Entry, error) {
+	entries, err := t.Entries(ctx, driver.Unknown)
+	return slices.DeleteFunc(entries, func(e Entry) bool { return !e.Holding }), err
+}
+
+// Break removes the holders of a name, and returns them. It never touches a successor.
+func (t Target) Break(ctx context.Context) ([]Entry, error) {
+	holders, err := t.holders(ctx)
+	if err == nil {
+		holders, err = t.Describe(ctx, holders)
+	}
+	if err != nil {
+		return nil, err
+	}
+	holders, err = t.each(ctx, holders, func(ctx context.Context, s *session, e *Entry) error {
+		// ErrGone may be the answer to a repeat of our own request.
+		if err := s.store.Remove(ctx, e.topic, e.stored); !errors.Is(err, driver.ErrGone) {
+			return err
+		}
+		return nil
+	})
+	return holders, inDoubt(ctx, err)
+}
+
+// RequestRelease asks the holders of a name to release it.
+func (t Target) RequestRelease(ctx context.Context) error {
+	holders, err := t.holders(ctx)
+	if err != nil {
+		return err
+	}
+	for _, e := range holders {
+		if e.Recipe == RecipeLeader || e.Recipe == RecipeDouble {
+			return fmt.Errorf("%w: the entries of a %s hold their owners' values, which a request would overwrite", ErrInvalid, e.Recipe)
+		}
+	}
+	_, err = t.each(ctx, holders, func(ctx context.Context, s *session, e *Entry) error {
+		return s.store.Rewrite(ctx, e.topic, e.stored, revokeMark)
+	})
+	return inDoubt(ctx, err)
+}
+
+// inDoubt marks the error of writes that were cut short by the end of ctx.
+func inDoubt(ctx context.Context, err error) error {
+	if err != nil && (ctx.Err() != nil || errors.Is(err, ErrClosed)) {
+		return also(ErrUnknown, err)
+	}
+	return err
+}
+
+// Names returns the names at or below prefix that have entries, sorted.
+func (c *Client) Names(ctx context.Context, prefix string) (names []string, err error) {
+	if prefix, err = driver.CleanRoot(prefix); err != nil {
+		return nil, err
+	}
+	err = c.do(ctx, func(ctx context.Context, s *session) error {
+		names, err = s.store.Names(ctx, prefix)
+		return err
+	})
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// Post adds a Party entry, which waits for nobody, and returns its hold. The
+// hold is in no context and no trace; its entry names the span of ctx.
+func (t Target) Post(ctx context.Context, label driver.Label, payload []byte) (*Hold, error) {
+	a := attempt{lock: &Lock{Target: t, Label: label, Payload: payload}, wait: unreported(ctx)}
+	ticket, err := a.obtain(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.newHold(context.Background(), ticket, &share{free: ticket.leave}), nil
+}
+
+// WatchQueue returns a Watcher of the name's entries.
+func (t Target) WatchQueue() *Watcher { return t.watcher(driver.Queue) }

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// A share is a hold's part in a ticket. The shares of one grant form a tree, by
+// re-entry. A share lasts until its hold and all below it are done, so holds
+// may be released in any order. c.mu guards it.
+type share struct {
+	parent *share
+	free   func() receipt // of the root: gives the ticket up
+	users  int            // its hold, and the shares directly below
+	// turn is held by the one direct re-entry of an exclusive hold.
+	turn     chan struct{}
+	tookTurn bool
+}
+
+func (sh *share) attach(h *Hold) {
+	if h.ticket.holds == nil {
+		h.ticket.holds = map[*Hold]struct{}{}
+	}
+	h.ticket.holds[h] = struct{}{}
+	sh.users++
+	if sh.parent == nil { // pin counts the others, before a downgrade could slip in
+		h.ticket.countWriter(h.lock, +1)
+	}
+}
+
+// detach takes h, once, off its ticket.
+func (sh *share) detach(h *Hold) receipt {
+	t := h.ticket
+	t.q.s.c.mu.Lock()
+	defer t.q.s.c.mu.Unlock()
+	if _, attached := t.holds[h]; !attached {
+		return receipt{}
+	}
+	delete(t.holds, h)
+	t.countWriter(h.lock, -1)
+	for ; sh != nil; sh = sh.parent {
+		if sh.users--; sh.users > 0 {
+			break
+		}
+		if sh.tookTurn {
+			<-sh.parent.turn
+		}
+		if sh.parent == nil {
+			return sh.free()
+		}
+	}
+	if t.role.kind == driver.Writer && t.writers == 0 && t.err == nil {
+		return t.downgrade()
+	}
+	return receipt{}
+}
+
+// reenter returns a further hold on a ticket that ctx already holds, or nil and
+// no error if there is none.
+func (a *attempt) reenter(ctx context.Context) (*Hold, error) {
+	for {
+		outer, err := a.outer()
+		if outer == nil || err != nil {
+			return nil, err
+		}
+		sh := &share{parent: outer.share}
+		if outer.lock.role().exclusive() {
+			if err := a.takeTurn(ctx, outer); err != nil {
+				return nil, err
+			}
+			sh.tookTurn = true
+		}
+		if a.pin(outer) {
+			a.wait.reentered = true
+			return a.newHold(ctx, outer.ticket, sh), nil
+		}
+		if sh.tookTurn {
+			<-outer.share.turn
+		}
+		if a.enclosing, err = enclosingHolds(ctx); err != nil { // outer has just ended
+			return nil, err
+		}
+	}
+}
+
+// outer returns the innermost live hold on the lock, if it may be re-entered.
+func (a *attempt) outer() (outer *Hold, err error) {
+	l := a.lock
+	if l.Label.Kind == driver.Permit {
+		return nil, nil
+	}
+	for h := range leaves(a.enclosing) {
+		switch {
+		case !h.lock.Same(l) || h.ended() != nil:
+			continue
+		case l.NonReentrant || h.lock.NonReentrant:
+			return nil, fmt.Errorf("%w: the context already holds this lock, which is not reentrant", ErrDeadlock)
+		case l.Guarded && h.lock.Guarded:
+			return nil, fmt.Errorf("%w: the context is already updating this value", ErrDeadlock)
+		case outer != nil:
+		case l.Label.Kind == driver.Writer && h.lock.Label.Kind == driver.Reader:
+			return nil, fmt.Errorf("%w: the context holds the read lock, which cannot be upgraded", ErrDeadlock)
+		default:
+			outer = h
+		}
+		if !l.Guarded {
+			break
+		}
+	}
+	return outer, nil
+}
+
+func (a *attempt) takeTurn(ctx context.Context, outer *Hold) error {
+	c, sh := a.lock.Client, outer.share
+	c.mu.Lock()
+	if sh.turn == nil {
+		sh.turn = make(chan struct{}, 1)
+	}
+	c.mu.Unlock()
+	return takeLocal(ctx, a.mode, sh.turn, func() error { return lockedBy(meta{Identity: c.cfg.Identity}) })
+}
+
+// takeLocal takes a lock among goroutines, in order of arrival. It is a channel
+// of capacity one, full while taken. busy explains a failure to get it.
+func takeLocal(ctx context.Context, mode Mode, lock chan struct{}, busy func() error) error {
+	select {
+	case lock <- struct{}{}:
+		return nil
+	default:
+	}
+	if mode == Try {
+		return busy()
+	}
+	select {
+	case lock <- struct{}{}:
+		if ctx.Err() == nil {
+			return nil
+		}
+		<-lock
+	case <-ctx.Done():
+	}
+	return also(Ended(ctx), busy())
+}
+
+// pin keeps outer's share for a re-entry, and reports false if outer has ended.
+func (a *attempt) pin(outer *Hold) bool {
+	outer.check()
+	a.lock.Client.mu.Lock()
+	defer a.lock.Client.mu.Unlock()
+	if outer.ended() != nil {
+		return false
+	}
+	outer.share.users++
+	outer.ticket.countWriter(a.lock, +1)
+	return true
+}
+
+func (t *ticket) countWriter(l *Lock, delta int) {
+	if l.Label.Kind == driver.Writer {
+		t.writers += delta
+	}
+}

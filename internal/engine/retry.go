@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// A retry spaces out the attempts of one operation.
+type retry struct {
+	c       *Client
+	backoff backoff.ExponentialBackOff
+}
+
+func (c *Client) newRetry() *retry {
+	return &retry{c, backoff.ExponentialBackOff{
+		InitialInterval: c.cfg.BackoffBase, MaxInterval: c.cfg.BackoffMax, Multiplier: 2, RandomizationFactor: 0.5,
+	}}
+}
+
+// atMost shortens the pauses for work that must not wait as long as the user allows.
+func (r *retry) atMost(limit time.Duration) *retry {
+	r.backoff.MaxInterval = min(r.backoff.MaxInterval, limit)
+	r.backoff.InitialInterval = min(r.backoff.InitialInterval, limit)
+	return r
+}
+
+// pause waits before the next attempt, or less if the store comes back or ctx ends.
+func (r *retry) pause(ctx context.Context) {
+	r.c.mu.Lock()
+	progress := r.c.progress
+	r.c.mu.Unlock()
+	select {
+	case <-time.After(r.backoff.NextBackOff()):
+	case <-progress:
+	case <-ctx.Done():
+	}
+}
+
+// errNotSent is call's answer when ctx ended before the driver was asked.
+var errNotSent = errors.New("the request was not sent")
+
+// bind returns a context that ends with ctx or when the session is lost.
+func (s *session) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.live, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// call makes one attempt. ctx must end no later than the session's own.
+func (s *session) call(ctx context.Context, fn func(context.Context) error) error {
+	if s.calls.Acquire(ctx, 1) != nil {
+		return errNotSent
+	}
+	defer s.calls.Release(1)
+	attempt, cancel := context.WithTimeout(ctx, max(s.ttl/3, minConnectTime))
+	defer cancel()
+	err := fn(attempt)
+	if errors.Is(err, driver.ErrExpired) {
+		s.Expired()
+	}
+	return err
+}
+
+// retry repeats fn until it has a definite answer or ctx ends.
+func (s *session) retry(ctx context.Context, fn func(context.Context) error) error {
+	for r := s.c.newRetry(); ; r.pause(ctx) {
+		if err := s.call(ctx, fn); driver.IsDefinite(err) || ctx.Err() != nil {
+			return err
+		}
+	}
+}

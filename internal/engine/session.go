@@ -1,0 +1,243 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// maxCalls bounds a session's requests in flight, so that a burst cannot hold
+// up the heartbeat, which is not counted.
+const maxCalls = 256
+
+// A session is one lifetime of a client on its store. Loss is final: the client
+// starts another, and waiters queue again there.
+type session struct {
+	c        *Client
+	store    driver.Session
+	follower driver.Follower // nil unless store is one
+	curator  driver.Curator  // likewise
+	ttl      time.Duration
+
+	live    context.Context // ends at the loss
+	endLive context.CancelFunc
+	ctx     context.Context // ends later, when lost entries need no more tidying
+	endCtx  context.CancelFunc
+	calls   *semaphore.Weighted
+	tasks   sync.WaitGroup
+	telling sync.WaitGroup // goroutines that end lost holds
+	reaper  reaper
+
+	// Guarded by c.mu.
+	deadline time.Time
+	timer    *time.Timer // fires at the deadline
+	lost     error
+	retired  bool
+	resets   int
+	queues   map[driver.Topic]*queue
+	watches  map[driver.Topic]*watch
+	tickets  int
+	drained  chan struct{} // closed when lost and without tickets
+	suspects []suspect
+}
+
+// grace is how long before the store may expire a session its holds are ended,
+// and how long a lost hold keeps its entry. The promise is TTL/6; the rest
+// allows for a late timer and for clocks that run at different rates.
+func (s *session) grace() time.Duration { return s.ttl / 5 }
+
+// startSession makes one attempt at a session and installs it as the current one.
+func (c *Client) startSession(ctx context.Context) (*session, error) {
+	s := &session{
+		c: c, calls: semaphore.NewWeighted(maxCalls), reaper: reaper{kick: make(chan struct{}, 1)},
+		queues: map[driver.Topic]*queue{}, watches: map[driver.Topic]*watch{}, drained: make(chan struct{}),
+	}
+	s.ctx, s.endCtx = context.WithCancel(context.Background())
+	s.live, s.endLive = context.WithCancel(s.ctx)
+
+	ctx, cancel := context.WithTimeout(ctx, c.connectTime())
+	defer cancel()
+	sent := time.Now()
+	store, err := c.store.Connect(ctx, driver.SessionConfig{TTL: c.cfg.TTL, Events: s, Logger: c.cfg.Logger})
+	if err != nil {
+		s.endCtx()
+		return nil, err
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.store, s.ttl = store, store.TTL()
+	s.follower, _ = store.(driver.Follower)
+	s.curator, _ = store.(driver.Curator)
+	s.deadline = sent.Add(s.ttl - s.grace())
+	s.timer = time.AfterFunc(time.Until(s.deadline), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		_ = s.check()
+	})
+	c.current, c.fault = s, nil
+	c.announce()
+	if c.closed {
+		s.lose(errClientClosed)
+	}
+	return s, nil
+}
+
+// check returns why the session is lost, or nil. It reads the clock, because a
+// timer fires late after a pause. c.mu is held.
+func (s *session) check() error {
+	if s.lost == nil && time.Until(s.deadline) <= 0 {
+		s.lose(errOverdue)
+	}
+	return s.lost
+}
+
+// lose ends the session's holds and waits. c.mu is held.
+func (s *session) lose(reason error) {
+	if s.lost != nil {
+		return
+	}
+	s.lost = also(ErrLost, reason)
+	if s.c.current == s && s.c.fault == nil {
+		s.c.fault = reason
+	}
+	for _, q := range s.queues {
+		for _, t := range q.tickets {
+			t.fail(s.lost)
+		}
+	}
+	if s.tickets == 0 {
+		close(s.drained)
+	}
+	s.endLive()
+}
+
+// spawn runs fn on a goroutine that retire waits for. c.mu is held.
+func (s *session) spawn(fn func()) {
+	if !s.retired {
+		s.tasks.Go(fn)
+	}
+}
+
+// run sends heartbeats until the session is lost.
+func (s *session) run() {
+	if r, ok := s.store.(driver.Reaper); ok {
+		s.tasks.Go(func() { s.reap(r) })
+	}
+	state := s.c.telemetry.sessionState()
+	defer state.set("")
+	state.set(stateConnected)
+	log := s.c.cfg.Logger
+	log.Info("interlock: session started", "ttl", s.ttl)
+
+	var roundTrip time.Duration
+	for sleep(s.live, s.ttl/10-roundTrip) {
+		for retry := s.c.newRetry().atMost(s.ttl / 30); s.live.Err() == nil; retry.pause(s.live) {
+			sent := time.Now()
+			// A short timeout leaves time to try another server; a slow link earns a longer one.
+			err := s.renew(min(max(s.ttl/8, 4*roundTrip), s.ttl/3))
+			if err == nil {
+				if roundTrip = time.Since(sent); state.set(stateConnected) {
+					log.Info("interlock: reconnected")
+				}
+				break
+			}
+			if s.live.Err() == nil && state.set(stateSuspended) {
+				log.Warn("interlock: cannot renew the session", "error", err)
+			}
+		}
+	}
+	if errors.Is(s.lost, ErrClosed) {
+		log.Info("interlock: session closed")
+	} else {
+		log.Warn("interlock: session lost", "error", s.lost)
+	}
+}
+
+func (s *session) renew(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(s.live, timeout)
+	defer cancel()
+	since, err := s.store.Renew(ctx)
+
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	switch {
+	case s.check() != nil: // a late answer revives nothing
+		return s.lost
+	case errors.Is(err, driver.ErrExpired):
+		s.lose(err)
+	case err != nil:
+		s.c.fault = fmt.Errorf("renewing the session: %w", err)
+	default:
+		if deadline := since.Add(s.ttl - s.grace()); deadline.After(s.deadline) {
+			s.deadline = deadline
+			s.timer.Reset(time.Until(deadline))
+		}
+		if s.c.fault != nil {
+			s.c.fault = nil
+			s.reconnected()
+		}
+		s.sweep()
+	}
+	return err
+}
+
+// retire takes a lost session off the store, once its holders have had time to
+// stop. Left alone it could outlive its TTL, as stores restart their timers.
+func (s *session) retire() {
+	s.telling.Wait()
+	expired := errors.Is(s.lost, driver.ErrExpired)
+	if !expired {
+		select {
+		case <-s.drained:
+		case <-time.After(s.grace()):
+		case <-s.c.ctx.Done():
+		}
+	}
+
+	s.c.mu.Lock()
+	s.retired = true
+	s.timer.Stop()
+	for _, q := range s.queues {
+		q.stopTimers()
+	}
+	s.c.mu.Unlock()
+	s.endCtx()
+	s.tasks.Wait()
+	_ = s.calls.Acquire(context.Background(), maxCalls) // waits for callers' own requests
+
+	s.end()
+	s.store.Close()
+}
+
+// end tries for one TTL to end the session, or for TTL/3 once the client is closing.
+func (s *session) end() {
+	var closing time.Time
+	retry := s.c.newRetry().atMost(s.ttl / 30)
+	for start := time.Now(); time.Since(start) < s.ttl; retry.pause(context.Background()) {
+		if closing.IsZero() && s.c.ctx.Err() != nil {
+			closing = time.Now()
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), s.ttl/3)
+		err := s.store.End(ctx)
+		cancel()
+		if driver.IsDefinite(err) || !closing.IsZero() && time.Since(closing) >= s.ttl/4 {
+			return
+		}
+	}
+}
+
+// sleep waits for d and reports whether ctx is still live.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

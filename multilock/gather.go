@@ -1,0 +1,70 @@
+package multilock
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/interlock/interlock/internal/engine"
+)
+
+// A gatherFunc returns a group that has the members it needs.
+type gatherFunc func(ctx, waitCtx context.Context, mode engine.Mode) (*engine.Group, error)
+
+// traced makes one wait, and one hold, of the members' own.
+func traced(locks []*engine.Lock, gather gatherFunc) engine.AcquireFunc {
+	const mostNames = 16
+	var t engine.Target
+	var names []string
+	for _, l := range locks[:min(len(locks), mostNames)] {
+		t.Client, names = locks[0].Client, append(names, l.Name)
+	}
+	t.Name = strings.Join(slices.Compact(names), ",")
+	probe := t.Probe(engine.RecipeMultiLock)
+
+	return func(ctx context.Context, mode engine.Mode) (*engine.Hold, error) {
+		wait := probe.Start(ctx)
+		g, err := gather(ctx, wait.Context(), mode)
+		if err != nil {
+			wait.End(err)
+			return nil, err
+		}
+		defer wait.End(nil)
+		return g.Seal(ctx, wait), nil
+	}
+}
+
+// all takes members one after another. It never waits in two queues at once,
+// which could deadlock even with a peer that uses the same order.
+func all(members []engine.AcquireFunc) gatherFunc {
+	return func(ctx, waitCtx context.Context, mode engine.Mode) (*engine.Group, error) {
+		for {
+			g, err := engine.NewGroup(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("interlock: multilock: %w", err)
+			}
+			if err = fill(waitCtx, g, members, mode); err == nil {
+				return g, nil
+			}
+			lost := g.Hold().Err() != nil
+			if g.Abandon(); !lost || ctx.Err() != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func fill(ctx context.Context, g *engine.Group, members []engine.AcquireFunc, mode engine.Mode) error {
+	// Under the group's scope, each wait shows what is held so far, and ends if that is lost.
+	ctx, cancel := g.Hold().Scope(ctx)
+	defer cancel()
+	for _, acquire := range members {
+		h, err := acquire(ctx, mode)
+		if err != nil {
+			return err
+		}
+		g.Add(h)
+	}
+	return g.Hold().Err()
+}

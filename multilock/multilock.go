@@ -1,0 +1,159 @@
+// Package multilock takes several locks as one: all of them, or none.
+//
+// Members may be mutexes, either side of a read-write lock and permits, on any
+// stores. The hold has no token of its own: ask [coord.Hold.TokenOf] for a member's.
+//
+// # On failure
+//
+// One context bounds the wait for all members. If it ends, or a member fails,
+// those already taken are released. A member that is lost during the wait starts
+// it afresh; one that is lost afterwards loses the whole hold. A [Majority] lasts
+// while over half of its members do.
+package multilock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/engine"
+)
+
+type shape = engine.Shape
+
+// A MultiLock is a [coord.Locker] made of others. It is safe for concurrent use.
+type MultiLock struct {
+	shape
+	acquire engine.AcquireFunc
+}
+
+// New returns the lock on all of locks. It takes them in the order of their
+// paths, so it cannot deadlock with another made by New. Nested multilocks are
+// flattened, duplicates collapse to the strongest, permits of one semaphore add
+// up, and the shortest [coord.MaxWait] of any member bounds the whole wait.
+//
+// A Locker that is not of this module, or a Majority, has no path: that is
+// [coord.ErrInvalid] from the first call, and needs [InOrder].
+func New(locks ...coord.Locker) *MultiLock {
+	flat, shape, err := flatten(locks)
+	if err == nil {
+		flat, err = collapse(flat)
+	}
+	if err != nil {
+		return invalid(err)
+	}
+	slices.SortStableFunc(flat, (*engine.Lock).Compare)
+	members := make([]engine.AcquireFunc, len(flat))
+	for i, l := range flat {
+		members[i] = l.Acquire
+	}
+	m := &MultiLock{shape, traced(flat, all(members))}
+	if _, limit := engine.ShapeOf(m); limit != nil {
+		m.acquire = engine.Within(*limit, m.acquire)
+	}
+	return m
+}
+
+// InOrder returns the lock on all of locks, taken in the order given, to match
+// callers that use Curator's InterProcessMultiLock. It accepts any Locker. Two
+// orders that differ can deadlock.
+func InOrder(locks ...coord.Locker) *MultiLock {
+	flat, shape, err := flatten(locks)
+	if err != nil && !errors.Is(err, errOpaque) {
+		return invalid(err)
+	}
+	members := make([]engine.AcquireFunc, len(locks))
+	for i, l := range locks {
+		members[i] = engine.Adapt(l.Lock, l.TryLock, func(h *coord.Hold) *engine.Hold {
+			if h != nil {
+				(*engine.Hold)(h).From(l)
+			}
+			return (*engine.Hold)(h)
+		})
+	}
+	return &MultiLock{shape, traced(flat, all(members))}
+}
+
+// Lock waits for the members until ctx ends. See [coord.Locker].
+func (m *MultiLock) Lock(ctx context.Context) (*coord.Hold, error) {
+	h, err := m.acquire(ctx, engine.Wait)
+	return (*coord.Hold)(h), err
+}
+
+// TryLock takes the members if that needs no wait, and else returns [coord.ErrLocked].
+func (m *MultiLock) TryLock(ctx context.Context) (*coord.Hold, error) {
+	h, err := m.acquire(ctx, engine.Try)
+	return (*coord.Hold)(h), err
+}
+
+// Do calls fn while holding the members. See [coord.Do].
+func (m *MultiLock) Do(ctx context.Context, fn func(context.Context) error) error {
+	return engine.Do(ctx, m.acquire, fn)
+}
+
+var errOpaque = fmt.Errorf("%w: a member has no path to sort by; use InOrder", coord.ErrInvalid)
+
+func invalid(err error) *MultiLock {
+	return &MultiLock{acquire: func(context.Context, engine.Mode) (*engine.Hold, error) {
+		return nil, fmt.Errorf("interlock: multilock: %w", err)
+	}}
+}
+
+// flatten returns the locks that are known to be among lockers, and the shape of
+// them all. With errOpaque, there are others besides.
+func flatten[L coord.Locker](lockers []L) (flat []*engine.Lock, whole shape, err error) {
+	if len(lockers) == 0 {
+		return nil, whole, fmt.Errorf("%w: there are no members", coord.ErrInvalid)
+	}
+	var limits []*time.Duration
+	for _, l := range lockers {
+		if v := reflect.ValueOf(l); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+			return nil, whole, fmt.Errorf("%w: a member is nil", coord.ErrInvalid)
+		}
+		locks, limit := engine.ShapeOf(l)
+		if len(locks) == 0 {
+			err = errOpaque
+		}
+		flat, limits = append(flat, locks...), append(limits, limit)
+	}
+	for _, l := range flat {
+		if l.Err != nil {
+			return nil, whole, l.Err
+		}
+	}
+	if err == nil {
+		whole = engine.Limited(slices.Clone(flat), limits...)
+	}
+	return flat, whole, err
+}
+
+// collapse merges the locks that are on one thing.
+func collapse(locks []*engine.Lock) ([]*engine.Lock, error) {
+	var merged []*engine.Lock
+	byName := map[string][]*engine.Lock{}
+	for _, l := range locks {
+		i := slices.IndexFunc(byName[l.Name], l.Same)
+		if i < 0 {
+			merged = append(merged, new(*l))
+			byName[l.Name] = append(byName[l.Name], merged[len(merged)-1])
+			continue
+		}
+		into := byName[l.Name][i]
+		if into.Label.Size != l.Label.Size {
+			return nil, fmt.Errorf("%w: %q has both size %d and size %d", coord.ErrMismatch, l.Name, into.Label.Size, l.Label.Size)
+		}
+		if l.Label.Kind == driver.Writer {
+			into.Label.Kind = driver.Writer
+		}
+		into.NonReentrant = into.NonReentrant || l.NonReentrant
+		if into.Label.Weight += l.Label.Weight; l.Label.Kind == driver.Permit {
+			into.Target = into.InRange("the number of permits", into.Label.Weight, engine.MaxSize)
+		}
+	}
+	return merged, nil
+}
