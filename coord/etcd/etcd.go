@@ -19,7 +19,9 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/engine"
 )
 
 const (
@@ -46,6 +48,16 @@ type Config struct {
 	Root string
 	// NoLeadingSlash makes keys start with "root/name/" instead of "/root/name/".
 	NoLeadingSlash bool
+}
+
+// Open is [coord.Open] for what a URL cannot carry.
+func Open(ctx context.Context, cfg Config, opts ...coord.Option) (*coord.Client, error) {
+	store, err := newStore(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c, err := engine.Open(ctx, store, opts...)
+	return (*coord.Client)(c), err
 }
 
 func init() {
