@@ -9,7 +9,7 @@ STORE ?= etcd
 DURATION ?= 1m
 SEED ?= 0
 
-.PHONY: test setup linter lint quick chaos
+.PHONY: test setup linter lint quick chaos bench
 .NOTPARALLEL:
 
 ## test: install what is missing, lint, and run every test under the race detector
@@ -41,3 +41,7 @@ quick:
 ## chaos: break a real cluster under load and check the history; see docs/chaos.md
 chaos: setup
 	go run ./internal/chaos/run -store "$(STORE)" -duration "$(DURATION)" -seed "$(SEED)"
+
+## bench: measure interlock beside its peers; ARGS=-help lists the flags
+bench: setup
+	go -C bench run . $(ARGS)
