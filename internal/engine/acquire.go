@@ -64,11 +64,8 @@ func (a *attempt) acquire(ctx context.Context) (h *Hold, err error) {
 func (a *attempt) obtain(ctx context.Context) (*ticket, error) {
 	c := a.lock.Client
 	if a.mode == Try {
-		c.mu.Lock()
-		limit := c.current.ttl / 3
-		c.mu.Unlock()
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, errNoAnswer)
+		ctx, cancel = context.WithTimeoutCause(ctx, c.TTL()/3, errNoAnswer)
 		defer cancel()
 	}
 	for {

@@ -67,6 +67,13 @@ func (c *Client) connectTime() time.Duration { return max(c.cfg.TTL/3, minConnec
 // Store returns the store that c was opened on.
 func (c *Client) Store() driver.Store { return c.store }
 
+// TTL returns the session lifetime that the store granted.
+func (c *Client) TTL() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current.ttl
+}
+
 // Close ends pending calls and holds, frees their entries and waits for every goroutine.
 func (c *Client) Close() {
 	c.closeOnce.Do(func() {
