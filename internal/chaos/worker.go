@@ -1,0 +1,155 @@
+package chaos
+
+import (
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/rpc"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/interlock/interlock/coord"
+)
+
+// ordersVariable holds a worker's orders, as JSON.
+const ordersVariable = "INTERLOCK_CHAOS_WORKER"
+
+type orders struct {
+	URL     string
+	TTL     time.Duration
+	Process int
+	Seed    uint64
+	Start   instant // of the run
+}
+
+// An Opener is coord.Open, or a test's stand-in for it.
+type Opener func(ctx context.Context, url string, opts ...coord.Option) (*coord.Client, error)
+
+// ServeIfWorker does a worker's job and exits, if [Run] started this process as
+// one. A program that calls Run must call it first.
+//
+// A worker sends its ops to file 3, and calls the register through files 4 and 5. On
+// SIGTERM it stops work; when its standard input ends, it closes its client.
+func ServeIfWorker(open Opener) {
+	text := os.Getenv(ordersVariable)
+	if text == "" {
+		return
+	}
+	w := &worker{ops: gob.NewEncoder(os.NewFile(3, "ops"))}
+	w.register = rpc.NewClient(duplex{os.NewFile(4, "replies"), os.NewFile(5, "requests")})
+	err := json.Unmarshal([]byte(text), &w.orders)
+	if err == nil {
+		err = w.serve(open)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// A duplex joins two pipes.
+type duplex struct {
+	io.Reader
+	io.WriteCloser
+}
+
+type worker struct {
+	orders
+	client   *coord.Client
+	register *rpc.Client
+	pulse    pulse
+	serial   atomic.Int64
+	grants   atomic.Int64 // shows whether the store can be reached
+
+	mu  sync.Mutex
+	ops *gob.Encoder
+}
+
+func (w *worker) serve(open Opener) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	w.client, err = openPatiently(ctx, open, w.URL,
+		coord.WithSessionTTL(w.TTL), coord.WithIdentity(fmt.Sprint("process ", w.Process)), coord.WithLogger(logger))
+	if err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	running.Go(func() { w.pulse.beat(ctx) })
+	for i, r := range roles {
+		a := &actor{worker: w, name: r.name, rand: rand.New(rand.NewPCG(w.Seed, uint64(opID(w.Process, int64(i)))))}
+		running.Go(func() {
+			for sleep(ctx, a.upTo(r.rest)) {
+				r.step(a, ctx)
+			}
+		})
+	}
+	running.Wait()
+	w.record(&op{ID: w.newID(), Process: w.Process, Actor: string(kindIdle), Kind: kindIdle, Call: now(), Outcome: succeeded})
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	return w.client.Close()
+}
+
+// openPatiently waits out an outage.
+func openPatiently(ctx context.Context, open Opener, url string, opts ...coord.Option) (*coord.Client, error) {
+	for {
+		client, err := open(ctx, url, opts...)
+		if !errors.Is(err, coord.ErrUnavailable) || !sleep(ctx, 50*time.Millisecond) {
+			return client, err
+		}
+	}
+}
+
+func (w *worker) newID() int64 { return opID(w.Process, w.serial.Add(1)) }
+
+// record returns once o is in the pipe, where it outlives the process.
+func (w *worker) record(o *op) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.ops.Encode(o); err != nil {
+		panic(err) // the conductor is gone
+	}
+}
+
+// A pulse notices when the process was paused or starved. Its timers are then
+// late through no fault of the library, so a live context proves nothing.
+type pulse struct{ last, calmFrom atomic.Int64 }
+
+const (
+	pulseGap  = 10 * time.Millisecond
+	stall     = 100 * time.Millisecond // well under TTL/6, the margin that holders are promised
+	catchesUp = 200 * time.Millisecond
+)
+
+func (p *pulse) beat(ctx context.Context) {
+	for sleep(ctx, pulseGap) {
+		t := now()
+		if t > instant(p.last.Load()).add(stall) {
+			p.calmFrom.Store(int64(t.add(catchesUp)))
+		}
+		p.last.Store(int64(t))
+	}
+}
+
+func (p *pulse) steadyAt(t instant) bool {
+	return t <= instant(p.last.Load()).add(stall) && t >= instant(p.calmFrom.Load())
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
