@@ -1,0 +1,123 @@
+package zookeeper
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/interlock/interlock/internal/batch"
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// configPath is readable by everyone, and empty on a standalone server.
+const configPath = "/zookeeper/config"
+
+// A session is one ZooKeeper session. Its exported methods hand their work to
+// the link; the others block on the network and run only inside such work.
+type session struct {
+	link    *link
+	conn    *zk.Conn
+	layout  layout
+	acl     []zk.ACL
+	watches *watches
+	sizes   *sizeCache
+	writes  *batch.Sender[*write]
+	turns   turns
+	syncs   atomic.Int64
+
+	standalone bool
+	probes     probes
+}
+
+var _ interface {
+	driver.Session
+	driver.Follower
+	driver.Curator
+} = (*session)(nil)
+
+func newSession(cfg Config, events driver.Events) *session {
+	s := &session{layout: layout{cfg.Root}, acl: cfg.ACL}
+	s.sizes = &sizeCache{dir: s.layout.recordDir(driver.Sizes)}
+	s.watches = newWatches(events, s.sizes)
+	s.link = newLink(s.watches)
+	s.writes = batch.NewSender(writeLimits, s.sendWrites)
+	return s
+}
+
+// prepare logs in and proves that the login may write. ZooKeeper accepts any
+// digest password, so a wrong one shows only as a missing right.
+func (s *session) prepare(cfg Config) error {
+	if cfg.User != "" {
+		if err := s.conn.AddAuth("digest", []byte(cfg.User+":"+cfg.Password)); err != nil {
+			return err
+		}
+	}
+	members, _, err := s.conn.Get(configPath)
+	if err != nil {
+		return err
+	}
+	s.standalone = len(members) == 0
+	if cfg.Root == "" { // names may lie in subtrees with more rights than "/"
+		return s.roundTheQuorum()
+	}
+	return s.touch(s.layout.top())
+}
+
+func (s *session) TTL() time.Duration { return s.link.granted }
+
+func (s *session) Renew(ctx context.Context) (time.Time, error) {
+	began := time.Now()
+	p, err := call(ctx, s.link, configPath, func() (probe, error) {
+		sent := time.Now()
+		err := s.roundTheQuorum()
+		return probe{sent: sent, answered: time.Now()}, err
+	})
+	if err != nil {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			s.link.dropIfSilent(began)
+		}
+		return time.Time{}, err
+	}
+	if s.standalone {
+		return p.sent, nil
+	}
+	return s.probes.confirm(p, s.link.greeted(), s.TTL()), nil
+}
+
+func (s *session) End(ctx context.Context) error {
+	err := s.link.do(ctx, "/", func() error { return s.conn.Delete("/", closeSession) })
+	if err != nil && !errors.Is(err, driver.ErrExpired) {
+		return err
+	}
+	s.link.finish()
+	return nil
+}
+
+func (s *session) Close() { s.link.close() }
+
+// roundTheQuorum makes a write that changes nothing. Its answer proves that the
+// leader has a quorum and knows the session, and that every earlier write of
+// the session is now either visible or void. Sync proves neither.
+func (s *session) roundTheQuorum() error {
+	_, err := s.conn.Multi(&zk.CheckVersionRequest{Path: configPath, Version: anyVersion})
+	return err
+}
+
+// readAt runs read, behind a Sync if it must see what others have written.
+func (s *session) readAt(fresh driver.Freshness, read func() error) error {
+	if fresh == driver.Causal {
+		return read()
+	}
+	// The server ignores the path. It only has to identify the request.
+	path := "/" + strconv.FormatInt(s.syncs.Add(1), 10)
+	var syncErr, readErr error
+	s.link.pipeline(path, func() { _, syncErr = s.conn.Sync(path) }, func() { readErr = read() })
+	if syncErr != nil {
+		return syncErr
+	}
+	return readErr
+}

@@ -1,0 +1,73 @@
+package zookeeper
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+const scheme = "zk"
+
+func init() {
+	driver.Register(driver.Scheme{Name: scheme, DefaultPort: zk.DefaultPort, Params: driver.TLSParams, Open: storeAt})
+}
+
+// A store is a Config that was checked and completed.
+type store struct{ cfg Config }
+
+func storeAt(loc driver.Location) (driver.Store, error) {
+	secure, err := loc.TLS()
+	if err != nil {
+		return nil, err
+	}
+	return newStore(Config{Hosts: loc.Hosts, Root: loc.Path, User: loc.User, Password: loc.Password, TLS: secure})
+}
+
+func newStore(cfg Config) (driver.Store, error) {
+	var err error
+	if cfg.Hosts, err = driver.CleanHosts(cfg.Hosts, zk.DefaultPort); err != nil {
+		return nil, err
+	}
+	if cfg.Root, err = driver.CleanRoot(cfg.Root); err != nil {
+		return nil, fmt.Errorf("zookeeper: root: %w", err)
+	}
+	switch {
+	case cfg.User == "" && cfg.Password != "":
+		return nil, fmt.Errorf("%w: zookeeper: the login has a password but no user", driver.ErrInvalid)
+	case strings.Contains(cfg.User, ":"):
+		return nil, fmt.Errorf("%w: zookeeper: the user of a digest login cannot contain a colon", driver.ErrInvalid)
+	case len(cfg.ACL) > 0:
+		cfg.ACL = slices.Clone(cfg.ACL)
+	case cfg.User != "":
+		cfg.ACL = zk.AuthACL(zk.PermAll)
+	default:
+		cfg.ACL = zk.WorldACL(zk.PermAll)
+	}
+	cfg.TLS = cfg.TLS.Clone()
+	return store{cfg}, nil
+}
+
+func (st store) Location() driver.Location {
+	return driver.Location{Scheme: scheme, Hosts: st.cfg.Hosts, Path: st.cfg.Root}
+}
+
+func (st store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.Session, error) {
+	s := newSession(st.cfg, cfg.Events)
+	if err := s.link.open(ctx, st.cfg, cfg); err != nil {
+		return nil, err
+	}
+	s.conn = s.link.conn
+	if err := s.link.do(ctx, s.layout.top(), func() error { return s.prepare(st.cfg) }); err != nil {
+		_ = s.End(ctx) // if this fails, the session expires by itself
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (store) Close() {}

@@ -1,0 +1,255 @@
+package zookeeper_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/coord/zookeeper"
+	"github.com/interlock/interlock/internal/faultproxy"
+	"github.com/interlock/interlock/internal/testserver"
+	"github.com/interlock/interlock/internal/testserver/curator"
+	"github.com/interlock/interlock/internal/testserver/zkserver"
+	"github.com/interlock/interlock/mutex"
+)
+
+func open(t *testing.T, url string, opts ...coord.Option) *coord.Client {
+	t.Helper()
+	c, err := coord.Open(bounded(t), url, opts...)
+	check(t, err)
+	t.Cleanup(func() { check(t, c.Close()) })
+	return c
+}
+
+func openConfig(t *testing.T, cfg zookeeper.Config) *coord.Client {
+	t.Helper()
+	c, err := zookeeper.Open(bounded(t), cfg)
+	check(t, err)
+	t.Cleanup(func() { check(t, c.Close()) })
+	return c
+}
+
+func lock(t *testing.T, l coord.Locker) *coord.Hold {
+	t.Helper()
+	h, err := l.Lock(bounded(t))
+	check(t, err)
+	return h
+}
+
+// wantRefusal expects a fault that was not retried.
+func wantRefusal(t *testing.T, err error, mentions ...string) {
+	t.Helper()
+	wantError(t, err, nil, mentions...)
+	if errors.Is(err, coord.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || strings.Contains(err.Error(), "secret") {
+		t.Fatalf("the error was retried or shows a password: %v", err)
+	}
+}
+
+func TestDigestLogin(t *testing.T) {
+	cluster, root := shared.Get(t), newPath()
+	url := func(login, root string) string { return "zk://" + login + cluster.Addrs()[0] + root }
+	route := newRoute(t, cluster)
+	owner := open(t, "zk://app:secret%2F1@"+route.Addrs()[0]+root)
+	held := lock(t, mutex.New(owner, "m"))
+
+	_, _, err := plainClient(t, cluster).Children(root + "/m")
+	wantError(t, err, zk.ErrNoAuth)
+	for _, login := range []string{"app:secret2@", ""} {
+		_, err = coord.Open(bounded(t), url(login, root))
+		wantRefusal(t, err, "permission denied", root)
+		_, err = mutex.New(open(t, url(login, "")), root+"/m").Lock(bounded(t))
+		wantRefusal(t, err, "permission denied")
+	}
+	_, err = mutex.New(open(t, url("app:secret%2F1@", root)), "m").TryLock(bounded(t))
+	wantError(t, err, coord.ErrLocked)
+
+	route.Each((*faultproxy.Proxy).Sever)
+	check(t, lock(t, mutex.New(owner, "m/after-reconnect")).Release())
+	check(t, held.Release())
+}
+
+func TestChosenACL(t *testing.T) {
+	cluster, root := shared.Get(t), newPath()
+	cfg := zookeeper.Config{
+		Hosts: cluster.Addrs(), Root: root, User: "app", Password: "secret",
+		ACL: append(zk.DigestACL(zk.PermAll, "app", "secret"), zk.WorldACL(zk.PermRead)...),
+	}
+	c := openConfig(t, cfg)
+	held := lock(t, mutex.New(c, "m"))
+	_, err := coord.NewValue[int](c, "v").Update(bounded(t), func(int) (int, error) { return 7, nil })
+	check(t, err)
+
+	conn := plainClient(t, cluster)
+	entry := root + "/m/" + children(t, conn, root+"/m")[0]
+	for _, path := range []string{root, entry, root + "/.interlock/values/v"} {
+		acl, _, err := conn.GetACL(path)
+		check(t, err)
+		wantEqual(t, "grants on "+path, len(acl), 2)
+		_, err = conn.Set(path, []byte("x"), -1)
+		wantError(t, err, zk.ErrNoAuth)
+	}
+	wantError(t, conn.Delete(entry, -1), zk.ErrNoAuth)
+	check(t, held.Release())
+
+	cfg.ACL = []zk.ACL{{Perms: zk.PermAll, Scheme: "nonesuch", ID: "x"}}
+	_, err = mutex.New(openConfig(t, cfg), "m").Lock(bounded(t))
+	wantRefusal(t, err, "ACL")
+}
+
+func TestUnlistableQueueKeepsNoEntry(t *testing.T) {
+	cluster, conn, path := shared.Get(t), plainClient(t, shared.Get(t)), newPath()
+	_, err := conn.Create(path, nil, 0, zk.WorldACL(zk.PermCreate|zk.PermDelete))
+	check(t, err)
+	_, err = mutex.New(open(t, cluster.URL("")), path).Lock(bounded(t))
+	wantRefusal(t, err, "permission denied")
+	check(t, conn.Delete(path, -1)) // which needs it to be empty
+}
+
+func TestTLS(t *testing.T) {
+	cluster := testserver.Require(t, zkserver.Config{TLS: true})
+	addr := cluster.Addrs()[0]
+	_, port, _ := net.SplitHostPort(addr)
+	held := lock(t, mutex.New(open(t, cluster.URL("app")), "m"))
+	byName := openConfig(t, zookeeper.Config{Hosts: []string{"localhost:" + port}, Root: "app", TLS: cluster.Certs.ClientConfig()})
+	_, err := mutex.New(byName, "m").TryLock(bounded(t))
+	wantError(t, err, coord.ErrLocked)
+	check(t, held.Release())
+
+	_, err = coord.Open(bounded(t), "zk://"+addr+"?tls=true")
+	wantRefusal(t, err, "certificate")
+	anonymous := &tls.Config{RootCAs: cluster.Certs.ClientConfig().RootCAs}
+	_, err = zookeeper.Open(bounded(t), zookeeper.Config{Hosts: cluster.Addrs(), TLS: anonymous}, coord.WithSessionTTL(3*time.Second))
+	wantError(t, err, nil, "certificate")
+	_, err = coord.Open(bounded(t), "zk://"+addr, coord.WithSessionTTL(3*time.Second))
+	wantError(t, err, coord.ErrUnavailable, "TLS")
+}
+
+func TestUnreachableServers(t *testing.T) {
+	port, release, err := testserver.ReservePort()
+	check(t, err)
+	defer release()
+	down := testserver.Loopback(port)
+	_, err = coord.Open(bounded(t), "zk://app:secret@"+down, coord.WithSessionTTL(2*time.Second))
+	wantError(t, err, coord.ErrUnavailable, down, "refused")
+	if strings.Contains(err.Error(), "secret") {
+		t.Errorf("the error shows the password: %v", err)
+	}
+
+	cluster := shared.Get(t)
+	silent := newRoute(t, cluster)[0]
+	silent.Blackhole(faultproxy.Both)
+	for range 3 { // the order of hosts is random
+		c := open(t, cluster.URL(newPath()[1:], down, silent.Addr(), cluster.Addrs()[0]), coord.WithSessionTTL(6*time.Second))
+		check(t, lock(t, mutex.New(c, "m")).Release())
+	}
+}
+
+func TestServerOfAnotherKind(t *testing.T) {
+	web := httptest.NewServer(nil)
+	defer web.Close()
+	_, err := coord.Open(bounded(t), "zk://"+web.Listener.Addr().String(), coord.WithSessionTTL(2*time.Second))
+	wantError(t, err, coord.ErrUnavailable, web.Listener.Addr().String())
+}
+
+func TestBadConfig(t *testing.T) {
+	hosts := shared.Get(t).Addrs()
+	for cause, cfg := range map[string]zookeeper.Config{
+		"no host": {},
+		"root":    {Hosts: hosts, Root: "a/../b"},
+		"no user": {Hosts: hosts, Password: "secret"},
+		"colon":   {Hosts: hosts, User: "app:secret"},
+	} {
+		_, err := zookeeper.Open(bounded(t), cfg)
+		wantError(t, err, coord.ErrInvalid)
+		wantRefusal(t, err, cause)
+	}
+}
+
+func TestClampedTTL(t *testing.T) {
+	cluster := testserver.Require(t, zkserver.Config{Settings: []string{"minSessionTimeout=2000", "maxSessionTimeout=3000"}})
+	wantEqual(t, "raised TTL", connect(t, cluster.URL(""), time.Second).TTL(), 2*time.Second)
+	wantEqual(t, "lowered TTL", connect(t, cluster.URL(""), 1000*time.Hour).TTL(), 3*time.Second)
+
+	route := newRoute(t, cluster)
+	held := lock(t, mutex.New(open(t, cluster.URL("", route.Addrs()...), coord.WithSessionTTL(time.Minute)), "m"))
+	route.Each(func(p *faultproxy.Proxy) { p.Blackhole(faultproxy.Both) })
+	defer route.Each((*faultproxy.Proxy).Heal)
+	next := lock(t, mutex.New(open(t, cluster.URL("")), "m"))
+	wantError(t, context.Cause(held.Context()), coord.ErrLost)
+	check(t, next.Release())
+}
+
+func TestSequenceOverflow(t *testing.T) {
+	cluster := testserver.Require(t, zkserver.Config{Prepare: func(dir string) error {
+		cmd, err := curator.Command("testdata/Worn.java", dir, "/drains", "/data", "/nested")
+		if err != nil {
+			return err
+		}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, out)
+		}
+		return nil
+	}})
+	conn, first, second := plainClient(t, cluster), open(t, cluster.URL("")), open(t, cluster.URL(""))
+
+	last := lock(t, mutex.New(first, "drains"))
+	if name := children(t, conn, "/drains")[0]; !strings.HasSuffix(name, "2147483646") {
+		t.Fatalf("the prepared node gave %q", name)
+	}
+	_, before, err := conn.Exists("/drains")
+	check(t, err)
+	granted := lockLater(t, mutex.New(second, "drains"))
+	until(t, "an entry has overflowed", func() bool {
+		_, now, err := conn.Exists("/drains")
+		return err == nil && now.Pzxid > before.Pzxid
+	})
+	check(t, last.Release())
+	next := receive(t, "the grant", granted)
+	if name := children(t, conn, "/drains")[0]; !strings.HasSuffix(name, "0000000000") || next.Token() <= last.Token() {
+		t.Fatalf("after token %d came %q with token %d", last.Token(), name, next.Token())
+	}
+
+	_, err = conn.Set("/data", []byte("theirs"), -1)
+	check(t, err)
+	check(t, lock(t, mutex.New(first, "data")).Release())
+	create(t, conn, "/nested/child", 0)
+	for name, obstacle := range map[string]string{"data": "has data", "nested": `"child"`} {
+		_, err = mutex.New(first, name).Lock(bounded(t))
+		wantRefusal(t, err, "sequence numbers", obstacle)
+	}
+	wantEqual(t, "entries", len(children(t, conn, "/data")), 0)
+}
+
+func TestForeignNodes(t *testing.T) {
+	cluster, conn, path := shared.Get(t), plainClient(t, shared.Get(t)), newPath()
+	c := open(t, cluster.URL(""))
+	create(t, conn, path, 0)
+	for _, name := range []string{"0", ".meta", "_c_", "_c_-lock-", "lock-x", "lock-12", "locks", "leases", "%41"} {
+		create(t, conn, path+"/"+name, 0)
+	}
+	check(t, lock(t, mutex.New(c, path)).Release())
+
+	for _, prefix := range []string{"lock-", "_c_-lock-", "e80e__lock__", "e80e__rlock__"} {
+		theirs, err := conn.Create(path+"/"+prefix, nil, zk.FlagEphemeralSequential, openACL)
+		check(t, err)
+		_, err = mutex.New(c, path).TryLock(bounded(t))
+		wantError(t, err, coord.ErrLocked)
+		entries, err := c.Inspect(bounded(t), path)
+		check(t, err)
+		if len(entries) == 0 || !entries[0].Holding {
+			t.Fatalf("%s shows as %+v", theirs, entries)
+		}
+		granted := lockLater(t, mutex.New(c, path))
+		check(t, conn.Delete(theirs, -1))
+		check(t, receive(t, "the grant", granted).Release())
+	}
+}

@@ -1,0 +1,305 @@
+package zookeeper_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/faultproxy"
+	"github.com/interlock/interlock/internal/testserver/zkserver"
+)
+
+// These tests reach states of the driver that the engine makes rare.
+
+type events chan string
+
+func (e events) Removed(_ driver.Topic, ids ...string) { e <- "removed " + strings.Join(ids, " ") }
+func (e events) Doubt(_ driver.Topic, id string)       { e <- "doubt " + id }
+func (e events) Changed(t driver.Topic)                { e <- "changed " + string(t.Space) }
+func (e events) Reset()                                { e <- "reset" }
+func (e events) Expired()                              { e <- "expired" }
+
+type session struct {
+	driver.Session
+	driver.Follower
+	driver.Curator
+	t      *testing.T
+	ctx    context.Context
+	events events
+}
+
+var (
+	queue  = driver.Topic{Space: driver.Queue, Name: "/p"}
+	leases = driver.Topic{Space: driver.Leases, Name: "/p"}
+)
+
+func connect(t *testing.T, url string, ttl time.Duration) *session {
+	t.Helper()
+	store, err := driver.Open(url)
+	check(t, err)
+	s := &session{t: t, ctx: bounded(t), events: make(events, 1000)}
+	s.Session, err = store.Connect(s.ctx, driver.SessionConfig{TTL: ttl, Events: s.events})
+	check(t, err)
+	s.Follower, s.Curator = s.Session.(driver.Follower), s.Session.(driver.Curator)
+	t.Cleanup(func() {
+		check(t, s.End(s.ctx))
+		s.Close()
+	})
+	return s
+}
+
+// fresh returns a session under a new root, that root, and a plain client.
+func fresh(t *testing.T) (*session, string, *zk.Conn) {
+	t.Helper()
+	cluster, root := shared.Get(t), newPath()
+	return connect(t, cluster.URL(root[1:]), patience), root, plainClient(t, cluster)
+}
+
+func (s *session) enqueue(topic driver.Topic, label driver.Label) driver.Entry {
+	s.t.Helper()
+	own, _, err := s.Enqueue(s.ctx, topic, driver.Claim{ID: label.NewID(), WantList: true})
+	check(s.t, err)
+	return own
+}
+
+func (s *session) wantList(topic driver.Topic, kind driver.Kind, want ...driver.Entry) {
+	s.t.Helper()
+	got, err := s.List(s.ctx, topic, kind, driver.Latest)
+	check(s.t, err)
+	if !slices.EqualFunc(got, want, func(a, b driver.Entry) bool { return a.ID == b.ID && a.Kind == b.Kind }) {
+		s.t.Fatalf("listed %v, want %v", got, want)
+	}
+}
+
+func (s *session) wantEvent(want string) {
+	s.t.Helper()
+	wantEqual(s.t, "event", receive(s.t, want, s.events), want)
+}
+
+func (s *session) get(topic driver.Topic) driver.Record {
+	s.t.Helper()
+	r, err := s.Get(s.ctx, topic)
+	check(s.t, err)
+	return r
+}
+
+func (s *session) swap(topic driver.Topic, old, stamp string) error {
+	return s.Swap(s.ctx, topic, driver.Swap{Old: old, New: driver.Record{Stamp: stamp, Data: []byte(stamp)}})
+}
+
+func TestMergedWritesKeepTheirOwnTokensAndErrors(t *testing.T) {
+	s, _, conn := fresh(t)
+	var wg sync.WaitGroup
+	entries := make([]driver.Entry, 120)
+	for i := range entries {
+		wg.Go(func() {
+			topic := driver.Topic{Space: driver.Queue, Name: fmt.Sprint("/p", i%40)}
+			own, _, err := s.Enqueue(s.ctx, topic, driver.Claim{ID: driver.Label{Kind: driver.Mutex}.NewID(), WantList: true})
+			goneErr := s.Remove(s.ctx, topic, driver.Entry{ID: own.ID, Ref: own.Ref + "0"})
+			if err != nil || !errors.Is(goneErr, driver.ErrGone) {
+				t.Errorf("enqueue: %v; removal of a missing node: %v", err, goneErr)
+			}
+			entries[i] = own
+		})
+	}
+	wg.Wait()
+	for i, e := range entries {
+		_, stat, err := conn.Get(e.Ref)
+		check(t, err)
+		wantEqual(t, "token", e.Token, stat.Czxid)
+		if e.Token == entries[(i+40)%len(entries)].Token {
+			t.Fatal("two entries of one name share a token")
+		}
+	}
+}
+
+func TestUnansweredDowngrade(t *testing.T) {
+	s, _, _ := fresh(t)
+	writer := s.enqueue(queue, driver.Label{Kind: driver.Writer})
+	next := s.enqueue(queue, driver.Label{Kind: driver.Writer})
+	_, err := s.Follow(s.ctx, queue, writer)
+	check(t, err)
+	for range 2 {
+		reader, err := s.Downgrade(s.ctx, queue, writer, nil)
+		check(t, err)
+		wantEqual(t, "token", reader.Token, writer.Token)
+	}
+	s.wantEvent("doubt " + writer.ID)
+	s.wantList(queue, driver.Writer, driver.Entry{ID: writer.ID, Kind: driver.Reader}, next)
+
+	_, err = s.Follow(s.ctx, queue, writer)
+	wantError(t, err, driver.ErrConflict)
+	check(t, s.Rewrite(s.ctx, queue, writer, []byte("new")))
+	read, err := s.Read(s.ctx, queue, writer)
+	check(t, err)
+	wantEqual(t, "data", string(read.Data), "new")
+	value := driver.Topic{Space: driver.Values, Name: queue.Name}
+	check(t, s.Swap(s.ctx, value, driver.Swap{New: driver.Record{Stamp: "a"}, Guard: &writer}))
+	check(t, s.Remove(s.ctx, queue, writer))
+	wantError(t, s.Swap(s.ctx, value, driver.Swap{Old: "wrong", Guard: &writer}), driver.ErrGone)
+	_, err = s.Downgrade(s.ctx, queue, writer, nil)
+	wantError(t, err, driver.ErrGone)
+}
+
+func TestLeaseIsOneEntryOfSeveralNodes(t *testing.T) {
+	s, root, conn := fresh(t)
+	gate := s.enqueue(queue, driver.Label{Kind: driver.Permit, Weight: 3, Size: 5})
+	claim := driver.Claim{ID: gate.ID, Data: []byte("x"), Replaces: &gate}
+	lease, _, err := s.Enqueue(s.ctx, leases, claim)
+	check(t, err)
+	again, _, err := s.Enqueue(s.ctx, leases, claim)
+	check(t, err)
+	wantEqual(t, "token of the repeated claim", again.Token, lease.Token)
+	wantEqual(t, "nodes", len(children(t, conn, root+"/p/leases")), 3)
+	s.wantList(leases, driver.Permit, lease)
+	s.wantList(queue, driver.Permit)
+
+	check(t, conn.Delete(lease.Ref, -1))
+	s.wantList(leases, driver.Permit, lease)
+	check(t, s.Remove(s.ctx, leases, lease))
+	wantEqual(t, "nodes", len(children(t, conn, root+"/p/leases")), 0)
+	_, _, err = s.Enqueue(s.ctx, leases, claim)
+	wantError(t, err, driver.ErrGone)
+}
+
+func TestNamesInsideASemaphoreAreIndependent(t *testing.T) {
+	s, _, _ := fresh(t)
+	permit := s.enqueue(queue, driver.Label{Kind: driver.Permit, Weight: 1, Size: 1})
+	for _, name := range []string{"/p/locks", "/p/leases", "/p/leases/lease-0000000000"} {
+		topic := driver.Topic{Space: driver.Queue, Name: name}
+		s.wantList(topic, driver.Mutex, s.enqueue(topic, driver.Label{Kind: driver.Mutex}))
+	}
+	s.wantList(queue, driver.Permit, permit)
+	s.wantList(leases, driver.Permit)
+	names, err := s.Names(s.ctx, "")
+	check(t, err)
+	slices.Sort(names)
+	wantEqual(t, "names", strings.Join(names, " "), "/p /p/leases /p/leases/lease-0000000000 /p/locks")
+
+	mutex := s.enqueue(queue, driver.Label{Kind: driver.Mutex})
+	s.wantList(queue, driver.Mutex, permit, mutex)
+	s.wantList(queue, driver.Permit, mutex, permit)
+}
+
+func TestOversizedRequestSparesTheConnection(t *testing.T) {
+	s, _, _ := fresh(t)
+	name := "/" + strings.Repeat("x", driver.MaxName)
+	gate := s.enqueue(driver.Topic{Space: driver.Queue, Name: name}, driver.Label{Kind: driver.Permit, Weight: 1024, Size: 1024})
+	_, _, err := s.Enqueue(s.ctx, driver.Topic{Space: driver.Leases, Name: name}, driver.Claim{ID: gate.ID, Replaces: &gate})
+	wantError(t, err, driver.ErrInvalid, "1 MiB")
+	s.wantList(queue, driver.Mutex)
+	wantEqual(t, "reconnects", len(s.events), 0)
+}
+
+func TestStampOutlivesRecreation(t *testing.T) {
+	s, _, _ := fresh(t)
+	value := driver.Topic{Space: driver.Values, Name: "/v"}
+	check(t, s.swap(value, "", "a"))
+	check(t, s.swap(value, "a", ""))
+	check(t, s.swap(value, "", ""))
+	check(t, s.swap(value, "", ".."))
+	wantError(t, s.swap(value, "a", "c"), driver.ErrConflict)
+	wantError(t, s.swap(value, "", "c"), driver.ErrConflict)
+	wantEqual(t, "stamp", s.get(value).Stamp, "..")
+}
+
+func TestCachedSizesFollowChanges(t *testing.T) {
+	cluster, root := shared.Get(t), newPath()[1:]
+	route := newRoute(t, cluster)
+	reader, writer := connect(t, cluster.URL(root, route.Addrs()...), patience), connect(t, cluster.URL(root), patience)
+	size := driver.Topic{Space: driver.Sizes, Name: "/s"}
+	old := ""
+	for _, stamp := range []string{"a", "b", "", "c"} {
+		reader.wantList(queue, driver.Mutex) // its answer follows every earlier event
+		wantEqual(t, "stamp", reader.get(size).Stamp, old)
+		if old != "" { // with no record, the directory may be reaped at any time
+			before := route[0].Counters()
+			wantEqual(t, "cached stamp", reader.get(size).Stamp, old)
+			wantEqual(t, "stamp of another name", reader.get(driver.Topic{Space: driver.Sizes, Name: "/t"}).Stamp, "")
+			wantEqual(t, "requests", route[0].Counters().Sub(before).Writes, 0)
+		}
+		check(t, writer.swap(size, old, stamp))
+		old = stamp
+	}
+}
+
+func TestParentIsNoBarrier(t *testing.T) {
+	s, root, conn := fresh(t)
+	barrier := driver.Topic{Space: driver.Barriers, Name: "/b"}
+	create(t, conn, root, 0)
+	create(t, conn, root+"/b", 0)
+	child := create(t, conn, root+"/b/child", 0)
+	wantEqual(t, "stamp", s.get(barrier).Stamp, "")
+	wantError(t, s.swap(barrier, "", "a"), driver.ErrMismatch)
+	check(t, conn.Delete(child, -1))
+	check(t, s.swap(barrier, "", "a"))
+
+	create(t, conn, child, 0)
+	check(t, s.swap(barrier, s.get(barrier).Stamp, ""))
+	wantEqual(t, "stamp", s.get(barrier).Stamp, "")
+}
+
+func TestWatchesLeaveTheServer(t *testing.T) {
+	s, root, _ := fresh(t)
+	watched := func() bool {
+		answer, err := zkserver.Ask(s.ctx, shared.Get(t).Addrs()[0], "wchp")
+		check(t, err)
+		return strings.Contains(answer, root)
+	}
+	_, err := s.Follow(s.ctx, queue, s.enqueue(queue, driver.Label{Kind: driver.Mutex}))
+	check(t, err)
+	wantEqual(t, "watched", watched(), true)
+	s.Unfollow(queue)
+	until(t, "the entry's watch is gone", func() bool { return !watched() })
+
+	missing := driver.Topic{Space: driver.Values, Name: "/v"}
+	check(t, s.Watch(s.ctx, missing))
+	s.get(missing)
+	wantEqual(t, "watched", watched(), true)
+	s.Unwatch(missing)
+	until(t, "the record's watch is gone", func() bool { return !watched() })
+}
+
+func TestExpiryOpensNoSecondSession(t *testing.T) {
+	cluster, root := shared.Get(t), newPath()
+	route, conn := newRoute(t, cluster), plainClient(t, cluster)
+	s := connect(t, cluster.URL(root[1:], route.Addrs()...), 2*time.Second)
+	s.enqueue(queue, driver.Label{Kind: driver.Mutex})
+	route.Each((*faultproxy.Proxy).Cut)
+	awaitChildren(t, conn, root+"/p", 0)
+	route.Each((*faultproxy.Proxy).Heal)
+	s.wantEvent("expired")
+	before := route[0].Counters()
+	_, _, err := s.Enqueue(s.ctx, queue, driver.Claim{ID: driver.Label{Kind: driver.Mutex}.NewID()})
+	wantError(t, err, driver.ErrExpired)
+	_, err = s.Renew(s.ctx)
+	wantError(t, err, driver.ErrExpired)
+	wantEqual(t, "connections", route[0].Counters().Sub(before).Connections, 0)
+}
+
+func TestRemovalWaitsForAnAbandonedClaim(t *testing.T) {
+	cluster, root := shared.Get(t), newPath()
+	route, conn := newRoute(t, cluster), plainClient(t, cluster)
+	s := connect(t, cluster.URL(root[1:], route.Addrs()...), patience)
+	route[0].Delay(20*time.Millisecond, 0) // making the parents takes several round trips
+	id := driver.Label{Kind: driver.Mutex}.NewID()
+	ctx, cancel := context.WithCancel(s.ctx)
+	before, abandoned := route[0].Counters(), make(chan error)
+	go func() {
+		_, _, err := s.Enqueue(ctx, queue, driver.Claim{ID: id})
+		abandoned <- err
+	}()
+	until(t, "the claim is under way", func() bool { return route[0].Counters().Sub(before).Writes > 0 })
+	cancel()
+	receive(t, "the claim", abandoned)
+	check(t, s.Remove(s.ctx, queue, driver.Entry{ID: id}))
+	wantEqual(t, "nodes", len(children(t, conn, root+"/p")), 0)
+}
