@@ -23,7 +23,7 @@ func leakChecks() []check {
 }
 
 func noGoroutineOutlivesClose(e *env) {
-	e.inspect(e.name) // whatever a store's client starts once per process is running now
+	e.ok(e.client().Close()) // starts whatever a store's client runs once per process
 	snapshot := goleak.IgnoreCurrent()
 	c := e.client()
 	var pending []*task

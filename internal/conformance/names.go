@@ -63,12 +63,12 @@ func badNamesAreInvalid(e *env, g gate) {
 }
 
 func neighboursOpenNothing(e *env, g gate) {
-	c, name := e.client(), e.name
-	open := g.shut(e, c)
-	waiter := g.approach(e.ctx, e, e.client())
+	a, b, name := e.client(), e.client(), e.name
+	open := g.shut(e, a)
+	waiter := g.approach(e.ctx, e, b)
 	e.name = name + "0"
-	openNeighbour := g.shut(e, c)
-	neighbour := g.approach(e.ctx, e, c)
+	openNeighbour := g.shut(e, a)
+	neighbour := g.approach(e.ctx, e, b)
 	openNeighbour()
 	neighbour.must(e)
 	e.name = name

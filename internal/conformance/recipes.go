@@ -143,7 +143,8 @@ func (r recipe) gate() gate {
 // meeting returns a gate that opens when a second party passes it.
 func meeting(name string, pass func(context.Context, *coord.Client, string) error) gate {
 	return gate{name: name, waiters: 1, pass: pass, shut: func(e *env, c *coord.Client) func() {
-		return func() { e.begin(func() error { return pass(e.ctx, c, e.name) }).must(e) }
+		name := e.name
+		return func() { e.begin(func() error { return pass(e.ctx, c, name) }).must(e) }
 	}}
 }
 
@@ -190,8 +191,9 @@ func eachGate(name string, n needs, run func(*env, gate)) []check {
 // approach starts to pass a gate that is shut, and returns once the call waits.
 func (g gate) approach(ctx context.Context, e *env, c *coord.Client) *task {
 	e.Helper()
-	waiter := e.begin(func() error { return g.pass(ctx, c, e.name) })
-	e.awaitEntries(e.name, g.keepers+g.waiters)
+	name := e.name
+	waiter := e.begin(func() error { return g.pass(ctx, c, name) })
+	e.awaitEntries(name, g.keepers+g.waiters)
 	waiter.blocked(e)
 	return waiter
 }

@@ -120,7 +120,7 @@ func everyWaitIsASpan(e *env, g gate) {
 func metricsCarryNoNames(e *env, g gate) {
 	reader := sdkmetric.NewManualReader()
 	c := e.client(coord.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
-	open := g.shut(e, c)
+	open := g.shut(e, e.admin())
 	waiter := g.approach(e.ctx, e, c)
 	open()
 	waiter.must(e)
