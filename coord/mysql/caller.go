@@ -1,0 +1,119 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/interlock/interlock/internal/sqlstore"
+)
+
+var (
+	errNoResult     = errors.New("the server's answer lacks a result")
+	errCallerClosed = errors.New("the connection to the database was closed")
+)
+
+// A preparer is a pool or one connection.
+type preparer interface {
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+// A caller calls procedures through prepared statements. They bind arguments
+// even in a pool that would interpolate them, and take one round trip.
+type caller struct {
+	on preparer
+
+	mu       sync.Mutex
+	prepared map[sqlstore.Routine]*sql.Stmt // nil once closed
+}
+
+func newCaller(on preparer) *caller {
+	return &caller{on: on, prepared: map[sqlstore.Routine]*sql.Stmt{}}
+}
+
+func (c *caller) close() {
+	c.mu.Lock()
+	prepared := c.prepared
+	c.prepared = nil
+	c.mu.Unlock()
+	for _, stmt := range prepared {
+		_ = stmt.Close()
+	}
+}
+
+func (c *caller) prepare(ctx context.Context, call sqlstore.Call) (*sql.Stmt, error) {
+	c.mu.Lock()
+	stmt := c.prepared[call.Routine]
+	c.mu.Unlock()
+	if stmt != nil {
+		return stmt, nil
+	}
+	placeholders := strings.TrimSuffix(strings.Repeat("?,", len(call.Args)), ",")
+	stmt, err := c.on.PrepareContext(ctx, "CALL "+call.Routine.Name+"("+placeholders+")")
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.prepared == nil {
+		return nil, errors.Join(errCallerClosed, stmt.Close())
+	}
+	if rival := c.prepared[call.Routine]; rival != nil {
+		return rival, stmt.Close()
+	}
+	c.prepared[call.Routine] = stmt
+	return stmt, nil
+}
+
+func (c *caller) call(ctx context.Context, call sqlstore.Call) (outcome int64, err error) {
+	stmt, err := c.prepare(ctx, call)
+	if err != nil {
+		return 0, err
+	}
+	err = retryDeadlocks(func() (err error) {
+		outcome, err = query(ctx, stmt, call)
+		return err
+	})
+	return outcome, err
+}
+
+// retryDeadlocks repeats a transaction that the server chose to roll back, as it
+// may when a session and one of its entries are removed at once.
+func retryDeadlocks(try func() error) (err error) {
+	for range 5 {
+		if err = try(); !hasNumber(err, deadlock) {
+			break
+		}
+	}
+	return err
+}
+
+func query(ctx context.Context, stmt *sql.Stmt, call sqlstore.Call) (outcome int64, err error) {
+	rows, err := stmt.QueryContext(ctx, call.Args...)
+	if err != nil {
+		return 0, err
+	}
+	defer rows.Close()
+	if call.Routine.Outcome {
+		if !rows.Next() {
+			return 0, cmp.Or(rows.Err(), errNoResult)
+		}
+		if err := rows.Scan(&outcome); err != nil {
+			return 0, err
+		}
+		if call.Routine.Rows && !rows.NextResultSet() {
+			return 0, cmp.Or(rows.Err(), errNoResult)
+		}
+	}
+	for call.Routine.Rows && rows.Next() {
+		if err := call.Row(rows); err != nil {
+			return 0, err
+		}
+	}
+	// Close would wait for the procedure's status without heeding ctx.
+	rows.NextResultSet()
+	return outcome, rows.Err()
+}

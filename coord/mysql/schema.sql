@@ -1,0 +1,295 @@
+-- Schema version 1. Every statement may be repeated, and the version comes last.
+DELIMITER //
+
+CREATE TABLE IF NOT EXISTS interlock_schema (version INT PRIMARY KEY) ENGINE = InnoDB//
+
+-- A lease, with its expiry in UTC. Claims from before its epoch are refused.
+CREATE TABLE IF NOT EXISTS interlock_sessions (
+    id         VARBINARY(64) PRIMARY KEY,
+    expires_at DATETIME(6) NOT NULL,
+    epoch      BIGINT NOT NULL DEFAULT 0,
+    KEY (expires_at)
+) ENGINE = InnoDB//
+
+-- The last token of all topics whose first byte is id.
+CREATE TABLE IF NOT EXISTS interlock_stripes (id INT PRIMARY KEY, token BIGINT NOT NULL) ENGINE = InnoDB//
+
+INSERT IGNORE INTO interlock_stripes
+WITH RECURSIVE stripes (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM stripes WHERE id < 255)
+SELECT id, 0 FROM stripes//
+
+CREATE TABLE IF NOT EXISTS interlock_entries (
+    topic    BINARY(32) NOT NULL,
+    id       VARBINARY(1024) NOT NULL,
+    token    BIGINT NOT NULL,
+    revision BIGINT NOT NULL DEFAULT 0,
+    session  VARBINARY(64) NOT NULL,
+    name     VARBINARY(1025) NOT NULL,
+    data     MEDIUMBLOB NOT NULL,
+    PRIMARY KEY (topic, id),
+    FOREIGN KEY (session) REFERENCES interlock_sessions (id) ON DELETE CASCADE
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC//
+
+CREATE TABLE IF NOT EXISTS interlock_records (
+    topic BINARY(32) PRIMARY KEY,
+    space VARBINARY(16) NOT NULL,
+    name  VARBINARY(1025) NOT NULL,
+    stamp VARBINARY(255) NOT NULL,
+    data  MEDIUMBLOB NOT NULL
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC//
+
+-- Starts a transaction that is independent of the connection's defaults.
+CREATE PROCEDURE interlock_begin() SQL SECURITY INVOKER
+BEGIN
+    IF NOT @@foreign_key_checks THEN
+        SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'interlock needs foreign_key_checks to be on';
+    END IF;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    START TRANSACTION;
+END//
+
+-- Removes each expired session in a transaction of its own, and begins another.
+CREATE PROCEDURE interlock_sweep() SQL SECURITY INVOKER
+BEGIN
+    DECLARE cutoff DATETIME(6) DEFAULT UTC_TIMESTAMP(6);
+    DECLARE expired VARBINARY(64);
+    sweep: LOOP
+        CALL interlock_begin();
+        SELECT MIN(id) INTO expired FROM interlock_sessions FORCE INDEX (expires_at) WHERE expires_at <= cutoff;
+        IF expired IS NULL THEN LEAVE sweep; END IF;
+        DELETE FROM interlock_sessions WHERE id = expired AND expires_at <= cutoff;
+        COMMIT;
+    END LOOP;
+END//
+
+-- Refuses a replica even to a user whose rights would let them write to it.
+CREATE PROCEDURE interlock_require_primary() SQL SECURITY INVOKER
+BEGIN
+    IF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
+        SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server is a read-only replica';
+    END IF;
+END//
+
+-- The procedures below commit their writes before they answer, and roll back on
+-- any error. Durations are microseconds. A negative outcome is a refusal: -1 the
+-- session is over, -2 the entry is gone, -3 the stamp differs, -4 the claim is
+-- from before the session's epoch.
+
+CREATE PROCEDURE interlock_version() SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    SELECT COALESCE(MAX(version), 0) FROM interlock_schema;
+    COMMIT;
+END//
+
+CREATE PROCEDURE interlock_open(p_session VARBINARY(64), p_ttl BIGINT) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_require_primary();
+    CALL interlock_sweep();
+    INSERT INTO interlock_sessions (id, expires_at) VALUES (p_session, UTC_TIMESTAMP(6) + INTERVAL p_ttl MICROSECOND);
+    COMMIT;
+    SELECT 0;
+END//
+
+CREATE PROCEDURE interlock_renew(p_session VARBINARY(64), p_ttl BIGINT) SQL SECURITY INVOKER
+BEGIN
+    DECLARE expiry DATETIME(6);
+    DECLARE outcome BIGINT DEFAULT -1;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_require_primary();
+    CALL interlock_begin();
+    SELECT MAX(expires_at) INTO expiry FROM interlock_sessions WHERE id = p_session FOR UPDATE;
+    IF expiry > UTC_TIMESTAMP(6) THEN
+        UPDATE interlock_sessions SET expires_at = GREATEST(expiry, UTC_TIMESTAMP(6) + INTERVAL p_ttl MICROSECOND)
+        WHERE id = p_session;
+        SET outcome = 0;
+    END IF;
+    COMMIT;
+    SELECT outcome;
+END//
+
+-- Waits for the session's claims that are under way, and shuts out older ones.
+CREATE PROCEDURE interlock_fence(p_session VARBINARY(64), p_epoch BIGINT) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    UPDATE interlock_sessions SET epoch = GREATEST(epoch, p_epoch) WHERE id = p_session;
+    COMMIT;
+    SELECT 0;
+END//
+
+CREATE PROCEDURE interlock_end(p_session VARBINARY(64)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    DELETE FROM interlock_sessions WHERE id = p_session;
+    COMMIT;
+    SELECT 0;
+END//
+
+-- The outcome is how soon the next session could expire, up to p_limit.
+CREATE PROCEDURE interlock_reap(p_limit BIGINT) SQL SECURITY INVOKER
+BEGIN
+    DECLARE soonest DATETIME(6);
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_sweep();
+    SELECT MIN(expires_at) INTO soonest FROM interlock_sessions;
+    COMMIT;
+    SELECT COALESCE(GREATEST(0, LEAST(p_limit, TIMESTAMPDIFF(MICROSECOND, UTC_TIMESTAMP(6), soonest))), p_limit);
+END//
+
+-- The stripe stays locked until the commit, so token order is commit order.
+-- The rows are the whole queue if p_list is set, or else the entry.
+CREATE PROCEDURE interlock_enqueue(p_topic BINARY(32), p_id VARBINARY(1024), p_list BOOLEAN, p_name VARBINARY(1025),
+    p_data MEDIUMBLOB, p_session VARBINARY(64), p_epoch BIGINT) SQL SECURITY INVOKER
+BEGIN
+    DECLARE stripe INT DEFAULT ASCII(p_topic);
+    DECLARE drawn, fence, made BIGINT;
+    DECLARE expiry DATETIME(6);
+    DECLARE outcome BIGINT DEFAULT 0;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_sweep();
+    SELECT MAX(token) INTO drawn FROM interlock_stripes WHERE id = stripe FOR UPDATE;
+    SET drawn = GREATEST(drawn + 1, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)));
+    SELECT MAX(epoch), MAX(expires_at) INTO fence, expiry FROM interlock_sessions WHERE id = p_session LOCK IN SHARE MODE;
+    IF expiry IS NULL OR expiry <= UTC_TIMESTAMP(6) THEN
+        SET outcome = -1;
+    ELSEIF p_epoch < fence THEN
+        SET outcome = -4;
+    ELSE
+        UPDATE interlock_stripes SET token = drawn WHERE id = stripe;
+        SELECT COUNT(*) INTO made FROM interlock_entries WHERE topic = p_topic AND id = p_id;
+        IF made = 0 THEN
+            INSERT INTO interlock_entries (topic, id, token, session, name, data)
+            VALUES (p_topic, p_id, drawn, p_session, p_name, p_data);
+        END IF;
+    END IF;
+    COMMIT;
+    SELECT outcome;
+    CALL interlock_begin();
+    IF p_list THEN
+        SELECT id, token, revision, data FROM interlock_entries WHERE topic = p_topic;
+    ELSE
+        SELECT id, token, revision, data FROM interlock_entries WHERE topic = p_topic AND id = p_id;
+    END IF;
+    COMMIT;
+END//
+
+CREATE PROCEDURE interlock_rewrite(p_topic BINARY(32), p_id VARBINARY(1024), p_data MEDIUMBLOB) SQL SECURITY INVOKER
+BEGIN
+    DECLARE outcome BIGINT;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    UPDATE interlock_entries SET data = p_data, revision = revision + 1 WHERE topic = p_topic AND id = p_id;
+    SET outcome = IF(ROW_COUNT() > 0, 0, -2);
+    COMMIT;
+    SELECT outcome;
+END//
+
+CREATE PROCEDURE interlock_remove(p_topic BINARY(32), p_id VARBINARY(1024)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE outcome BIGINT;
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    DELETE FROM interlock_entries WHERE topic = p_topic AND id = p_id;
+    SET outcome = IF(ROW_COUNT() > 0, 0, -2);
+    COMMIT;
+    SELECT outcome;
+END//
+
+-- An empty stamp stands for no record, and an empty guard for none. The guard
+-- stays locked until the commit, so its removal comes before or after the write.
+CREATE PROCEDURE interlock_swap(p_topic BINARY(32), p_space VARBINARY(16), p_name VARBINARY(1025),
+    p_old VARBINARY(255), p_new VARBINARY(255), p_data MEDIUMBLOB,
+    p_guard_topic BINARY(32), p_guard VARBINARY(1024), p_session VARBINARY(64)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE holder VARBINARY(64);
+    DECLARE stamped VARBINARY(255);
+    DECLARE live, outcome BIGINT DEFAULT 0;
+    DECLARE CONTINUE HANDLER FOR 1062 SET outcome = -3; -- another client made the record first
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    IF p_guard <> '' THEN
+        SELECT MAX(session) INTO holder FROM interlock_entries FORCE INDEX (PRIMARY)
+        WHERE topic = p_guard_topic AND id = p_guard LOCK IN SHARE MODE;
+        SELECT COUNT(*) INTO live FROM interlock_sessions
+        WHERE id = p_session AND id = holder AND expires_at > UTC_TIMESTAMP(6);
+        IF live = 0 THEN SET outcome = -2; END IF;
+    END IF;
+    IF outcome = 0 THEN
+        SELECT COALESCE(MAX(stamp), '') INTO stamped FROM interlock_records WHERE topic = p_topic FOR UPDATE;
+        IF stamped <> p_old THEN
+            SET outcome = -3;
+        ELSEIF p_old = '' AND p_new <> '' THEN
+            INSERT INTO interlock_records VALUES (p_topic, p_space, p_name, p_new, p_data);
+        ELSEIF p_new = '' THEN
+            DELETE FROM interlock_records WHERE topic = p_topic AND stamp = p_old;
+        ELSE
+            UPDATE interlock_records SET stamp = p_new, data = p_data WHERE topic = p_topic;
+        END IF;
+    END IF;
+    COMMIT;
+    SELECT outcome;
+END//
+
+CREATE PROCEDURE interlock_list(p_topic BINARY(32)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_sweep();
+    SELECT id, token, revision, data FROM interlock_entries WHERE topic = p_topic;
+    COMMIT;
+END//
+
+CREATE PROCEDURE interlock_read(p_topic BINARY(32), p_id VARBINARY(1024)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    SELECT id, token, revision, data FROM interlock_entries WHERE topic = p_topic AND id = p_id;
+    COMMIT;
+END//
+
+-- p_prefix ends with a slash.
+CREATE PROCEDURE interlock_names(p_prefix VARBINARY(1026)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_sweep();
+    SELECT DISTINCT name FROM interlock_entries WHERE LEFT(CONCAT(name, '/'), LENGTH(p_prefix)) = p_prefix;
+    COMMIT;
+END//
+
+CREATE PROCEDURE interlock_get(p_topic BINARY(32)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    SELECT stamp, data FROM interlock_records WHERE topic = p_topic;
+    COMMIT;
+END//
+
+-- Gives the topics whose mark has changed. Tokens only rise, so count, highest
+-- token and revisions together differ between any two states of a queue.
+-- The limit makes the server work out each mark once.
+CREATE PROCEDURE interlock_poll(p_questions LONGTEXT CHARACTER SET utf8mb4, p_session VARBINARY(64)) SQL SECURITY INVOKER
+BEGIN
+    DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
+    CALL interlock_begin();
+    SELECT t.n - 1, t.mark, s.token, COALESCE(e.id, ''), COALESCE(e.token, 0), COALESCE(e.revision, 0), e.session <=> p_session
+    FROM (
+        SELECT q.n, UNHEX(q.k) AS topic, CAST(q.m AS BINARY) AS seen, COALESCE(
+            (SELECT stamp FROM interlock_records WHERE topic = UNHEX(q.k)),
+            (SELECT CONCAT(COUNT(*), '.', MAX(token), '.', SUM(revision)) FROM interlock_entries WHERE topic = UNHEX(q.k)),
+            '') AS mark
+        FROM JSON_TABLE(p_questions, '$[*]' COLUMNS (
+            n FOR ORDINALITY,
+            k CHAR(64) CHARACTER SET ascii PATH '$.k',
+            m VARCHAR(255) CHARACTER SET ascii PATH '$.m')) q
+        LIMIT 4294967295
+    ) t
+    STRAIGHT_JOIN interlock_stripes s ON s.id = ASCII(t.topic)
+    LEFT JOIN interlock_entries e FORCE INDEX (PRIMARY) ON e.topic = t.topic
+    WHERE t.mark <> t.seen;
+    COMMIT;
+END//
+
+INSERT IGNORE INTO interlock_schema VALUES (1)//

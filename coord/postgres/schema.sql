@@ -1,0 +1,232 @@
+-- Schema version 1. Run it as one transaction.
+
+CREATE TABLE interlock_schema (version integer PRIMARY KEY);
+INSERT INTO interlock_schema VALUES (1);
+
+-- A lease. Claims from before its epoch are refused.
+CREATE TABLE interlock_sessions (
+    id         text COLLATE "C" PRIMARY KEY,
+    expires_at timestamptz NOT NULL,
+    epoch      bigint NOT NULL DEFAULT 0
+);
+CREATE INDEX ON interlock_sessions (expires_at);
+
+-- The last token of all topics whose first byte is id.
+CREATE TABLE interlock_stripes (id integer PRIMARY KEY, token bigint NOT NULL);
+INSERT INTO interlock_stripes SELECT generate_series(0, 255), 0;
+
+CREATE TABLE interlock_entries (
+    topic    bytea NOT NULL,
+    id       text COLLATE "C" NOT NULL,
+    token    bigint NOT NULL,
+    revision bigint NOT NULL DEFAULT 0,
+    session  text COLLATE "C" NOT NULL REFERENCES interlock_sessions ON DELETE CASCADE,
+    name     bytea NOT NULL,
+    data     bytea NOT NULL,
+    PRIMARY KEY (topic, id)
+);
+CREATE INDEX ON interlock_entries (session);
+
+CREATE TABLE interlock_records (
+    topic bytea PRIMARY KEY,
+    space text NOT NULL,
+    name  bytea NOT NULL,
+    stamp text COLLATE "C" NOT NULL,
+    data  bytea NOT NULL
+);
+
+-- Tells listeners of every change, made by hand or not. The IDs that one
+-- statement removed go in parts that fit a payload; the last part says so.
+CREATE FUNCTION interlock_notify() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    channel CONSTANT text := 'interlock_%s_' || replace(TG_TABLE_SCHEMA, '%', '%%');
+    part record;
+    changed bytea;
+BEGIN
+    IF TG_LEVEL = 'STATEMENT' THEN
+        FOR part IN
+            SELECT topic, string_agg(id, ' ') AS ids, n = max(n) OVER (PARTITION BY topic) AS last
+            FROM (SELECT topic, id, sum(octet_length(id) + 1) OVER (PARTITION BY topic ORDER BY id) / 6000 AS n
+                  FROM removed) numbered
+            GROUP BY topic, n ORDER BY topic, n
+        LOOP
+            PERFORM pg_notify(format(channel, get_byte(part.topic, 0))::name,
+                concat_ws(' ', CASE WHEN part.last THEN 'removed' ELSE 'removing' END, encode(part.topic, 'hex'), part.ids));
+        END LOOP;
+    ELSIF TG_TABLE_NAME = 'interlock_entries' AND TG_OP = 'UPDATE' THEN
+        PERFORM pg_notify(format(channel, get_byte(OLD.topic, 0))::name,
+            concat_ws(' ', 'rewritten', encode(OLD.topic, 'hex'), OLD.id));
+    ELSE
+        changed := coalesce(NEW.topic, OLD.topic);
+        PERFORM pg_notify(format(channel, get_byte(changed, 0))::name, 'changed ' || encode(changed, 'hex'));
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER interlock_removed AFTER DELETE ON interlock_entries
+    REFERENCING OLD TABLE AS removed FOR EACH STATEMENT EXECUTE FUNCTION interlock_notify();
+CREATE TRIGGER interlock_changed AFTER INSERT OR UPDATE ON interlock_entries
+    FOR EACH ROW EXECUTE FUNCTION interlock_notify();
+CREATE TRIGGER interlock_changed AFTER INSERT OR UPDATE OR DELETE ON interlock_records
+    FOR EACH ROW EXECUTE FUNCTION interlock_notify();
+
+-- Starts and stops listening to stripes.
+CREATE PROCEDURE interlock_listen(p_start integer[], p_stop integer[]) LANGUAGE plpgsql AS $$
+DECLARE
+    home CONSTANT text := (SELECT nspname FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid
+                           WHERE c.oid = 'interlock_entries'::regclass);
+    stripe integer;
+BEGIN
+    FOREACH stripe IN ARRAY coalesce(p_start || p_stop, '{}') LOOP
+        EXECUTE format('%s %I', CASE WHEN stripe = ANY (p_start) THEN 'LISTEN' ELSE 'UNLISTEN' END,
+            format('interlock_%s_%s', stripe, home)::name);
+    END LOOP;
+END $$;
+
+-- Makes the transaction independent of the connection's defaults. Plans are
+-- cached, so none may count on a table that is small now staying small.
+CREATE PROCEDURE interlock_begin() LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    IF current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+    SET LOCAL lock_timeout = '5s';
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL jit = off;
+END $$;
+
+-- Removes expired sessions, in a transaction of their own, and begins another.
+CREATE PROCEDURE interlock_sweep() LANGUAGE plpgsql AS $$
+DECLARE
+    cutoff CONSTANT timestamptz := clock_timestamp();
+BEGIN
+    CALL interlock_begin();
+    IF EXISTS (SELECT FROM interlock_sessions WHERE expires_at <= cutoff) THEN
+        DELETE FROM interlock_sessions WHERE id IN (
+            SELECT id FROM interlock_sessions WHERE expires_at <= cutoff ORDER BY id FOR UPDATE);
+        COMMIT;
+        CALL interlock_begin();
+    END IF;
+END $$;
+
+-- The procedures below commit before they answer. Durations are microseconds.
+-- A negative outcome is a refusal: -1 the session is over, -2 the entry is gone,
+-- -3 the stamp differs, -4 the claim is from before the session's epoch.
+
+CREATE PROCEDURE interlock_version(INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT coalesce(max(version), 0) INTO outcome FROM interlock_schema;
+END $$;
+
+CREATE PROCEDURE interlock_open(p_session text, p_ttl bigint, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_sweep();
+    INSERT INTO interlock_sessions (id, expires_at) VALUES (p_session, clock_timestamp() + p_ttl * interval '1 microsecond');
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE interlock_renew(p_session text, p_ttl bigint, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_begin();
+    UPDATE interlock_sessions SET expires_at = greatest(expires_at, clock_timestamp() + p_ttl * interval '1 microsecond')
+    WHERE id = p_session AND expires_at > clock_timestamp();
+    IF NOT FOUND THEN outcome := -1; END IF;
+    COMMIT;
+END $$;
+
+-- Waits for the session's claims that are under way, and shuts out older ones.
+CREATE PROCEDURE interlock_fence(p_session text, p_epoch bigint, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_begin();
+    PERFORM FROM interlock_sessions WHERE id = p_session FOR UPDATE;
+    UPDATE interlock_sessions SET epoch = p_epoch WHERE id = p_session AND epoch < p_epoch;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE interlock_end(p_session text, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_begin();
+    DELETE FROM interlock_sessions WHERE id = p_session;
+    COMMIT;
+END $$;
+
+-- The outcome is how soon the next session could expire, up to p_limit.
+CREATE PROCEDURE interlock_reap(p_limit bigint, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_sweep();
+    SELECT greatest(0, least(p_limit, ceil(extract(epoch FROM min(expires_at) - clock_timestamp()) * 1000000)))
+    INTO outcome FROM interlock_sessions;
+    COMMIT;
+END $$;
+
+-- The stripe stays locked until the commit, so token order is commit order.
+CREATE PROCEDURE interlock_enqueue(p_topic bytea, p_id text, p_name bytea, p_data bytea, p_session text, p_epoch bigint,
+    INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+DECLARE
+    stripe CONSTANT integer := get_byte(p_topic, 0);
+    drawn bigint;
+    fence bigint;
+BEGIN
+    CALL interlock_sweep();
+    SELECT greatest(token + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)
+    INTO STRICT drawn FROM interlock_stripes WHERE id = stripe FOR UPDATE;
+    PERFORM FROM interlock_sessions WHERE id = p_session FOR KEY SHARE;
+    SELECT epoch INTO fence FROM interlock_sessions WHERE id = p_session AND expires_at > clock_timestamp();
+    IF NOT FOUND THEN
+        outcome := -1;
+    ELSIF p_epoch < fence THEN
+        outcome := -4;
+    ELSE
+        UPDATE interlock_stripes SET token = drawn WHERE id = stripe;
+        INSERT INTO interlock_entries (topic, id, token, session, name, data)
+        VALUES (p_topic, p_id, drawn, p_session, p_name, p_data) ON CONFLICT DO NOTHING;
+    END IF;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE interlock_rewrite(p_topic bytea, p_id text, p_data bytea, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_begin();
+    UPDATE interlock_entries SET data = p_data, revision = revision + 1 WHERE topic = p_topic AND id = p_id;
+    IF NOT FOUND THEN outcome := -2; END IF;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE interlock_remove(p_topic bytea, p_id text, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_begin();
+    DELETE FROM interlock_entries WHERE topic = p_topic AND id = p_id;
+    IF NOT FOUND THEN outcome := -2; END IF;
+    COMMIT;
+END $$;
+
+-- An empty stamp stands for no record, and an empty guard for none. The guard
+-- stays locked until the commit, so its removal comes before or after the write.
+CREATE PROCEDURE interlock_swap(p_topic bytea, p_space text, p_name bytea, p_old text, p_new text, p_data bytea,
+    p_guard_topic bytea, p_guard text, p_session text, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_begin();
+    IF p_guard <> '' THEN
+        PERFORM FROM interlock_entries e JOIN interlock_sessions s ON s.id = e.session
+        WHERE e.topic = p_guard_topic AND e.id = p_guard AND s.id = p_session AND s.expires_at > clock_timestamp()
+        FOR KEY SHARE OF e;
+        IF NOT FOUND THEN outcome := -2; END IF;
+    END IF;
+    IF outcome = 0 THEN
+        IF p_old = '' AND p_new = '' THEN
+            PERFORM WHERE NOT EXISTS (SELECT FROM interlock_records WHERE topic = p_topic);
+        ELSIF p_old = '' THEN
+            INSERT INTO interlock_records VALUES (p_topic, p_space, p_name, p_new, p_data) ON CONFLICT DO NOTHING;
+        ELSIF p_new = '' THEN
+            DELETE FROM interlock_records WHERE topic = p_topic AND stamp = p_old;
+        ELSE
+            UPDATE interlock_records SET stamp = p_new, data = p_data WHERE topic = p_topic AND stamp = p_old;
+        END IF;
+        IF NOT FOUND THEN outcome := -3; END IF;
+    END IF;
+    COMMIT;
+END $$;

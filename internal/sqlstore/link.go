@@ -1,0 +1,147 @@
+// Package sqlstore is what the PostgreSQL and MySQL drivers share: sessions,
+// queues and records on top of stored routines, and watching by polling.
+//
+// Each operation is one call of a routine that commits on the server before it
+// answers. So a client that stalls at any byte holds no row lock.
+package sqlstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"time"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// SchemaVersion is the version of the tables and routines that this code uses.
+const SchemaVersion = 1
+
+// PoolSize is how many connections a session uses beside the reserved one.
+const PoolSize = 4
+
+// IdleTime is how long a pool that a driver owns keeps an unused connection.
+const IdleTime = time.Minute
+
+// ErrNoSchema says that a table or routine is missing.
+var ErrNoSchema = errors.New("the tables or routines of interlock are missing")
+
+// A Database is one configured server.
+type Database interface {
+	Location() driver.Location
+	// NewLink does no I/O.
+	NewLink(LinkConfig) (Link, error)
+}
+
+// LinkConfig is what a link gets from its session.
+type LinkConfig struct {
+	driver.SessionConfig
+	// Sockets dials every connection that the link owns.
+	Sockets *Sockets
+	// Serial counts the database's earlier links, for trying hosts in turn.
+	Serial int
+}
+
+// A Link is a session's connections: a pool, and one reserved for heartbeats.
+// Its errors follow package driver, and wrap ErrNoSchema where that is the cause.
+type Link interface {
+	// Do makes a call through the pool and returns the routine's outcome.
+	Do(context.Context, Call) (int64, error)
+	// DoReserved is Do on the reserved connection, for a routine without rows.
+	// Calls never overlap.
+	DoReserved(context.Context, Call) (int64, error)
+	// Install creates the schema, or returns nil if another client just did.
+	Install(context.Context) error
+	// DropIdle discards the idle connections of a pool that outlives the link.
+	DropIdle()
+	// Close frees what the link opened and waits for its goroutines.
+	Close()
+}
+
+// A Watcher turns changes of topics into events, as [driver.Session] describes.
+type Watcher interface {
+	Watch(context.Context, driver.Topic) error
+	Unwatch(driver.Topic)
+	// Reset drops every watch and reports [driver.Events.Reset], in one step.
+	Reset()
+}
+
+// A Notifier is a link to a server that may push changes.
+type Notifier interface {
+	// CanNotify reports whether Watcher works. If not, the session polls.
+	CanNotify(context.Context) (bool, error)
+	Watcher() Watcher
+}
+
+// A Call is one use of a routine.
+type Call struct {
+	Routine Routine
+	// Args are int64, bool, string or non-nil []byte.
+	Args []any
+	// Row is called for each row of a routine that has rows.
+	Row func(Row) error
+}
+
+// A Row is the current row of a result.
+type Row interface{ Scan(dest ...any) error }
+
+// A Routine answers with one integer, its outcome, or with rows, or with both in
+// that order. Rows are read after the writes have committed.
+type Routine struct {
+	Name          string
+	Outcome, Rows bool
+}
+
+// The routines. The schemas describe their arguments and answers.
+var (
+	Version = Routine{Name: "interlock_version", Outcome: true}
+	Open    = Routine{Name: "interlock_open", Outcome: true}
+	Renew   = Routine{Name: "interlock_renew", Outcome: true}
+	Fence   = Routine{Name: "interlock_fence", Outcome: true}
+	End     = Routine{Name: "interlock_end", Outcome: true}
+	Reap    = Routine{Name: "interlock_reap", Outcome: true}
+	Enqueue = Routine{Name: "interlock_enqueue", Outcome: true, Rows: true}
+	Rewrite = Routine{Name: "interlock_rewrite", Outcome: true}
+	Remove  = Routine{Name: "interlock_remove", Outcome: true}
+	Swap    = Routine{Name: "interlock_swap", Outcome: true}
+	List    = Routine{Name: "interlock_list", Rows: true}
+	Read    = Routine{Name: "interlock_read", Rows: true}
+	Names   = Routine{Name: "interlock_names", Rows: true}
+	Get     = Routine{Name: "interlock_get", Rows: true}
+	Poll    = Routine{Name: "interlock_poll", Rows: true}
+)
+
+var errFenced = errors.New("the claim was sent before a fence")
+
+// refusals are the negative outcomes.
+var refusals = map[int64]error{
+	-1: driver.ErrExpired,
+	-2: driver.ErrGone,
+	-3: driver.ErrConflict,
+	-4: errFenced,
+}
+
+// A Key stands for a topic in indexes, polls and notifications.
+type Key [sha256.Size]byte
+
+// KeyOf returns the SHA-256 hash of t's space and name, as in "queue/a/b".
+func KeyOf(t driver.Topic) Key { return sha256.Sum256([]byte(string(t.Space) + t.Name)) }
+
+// Stripes is the number of token counters, and of notification channels.
+const Stripes = 256
+
+// Stripe returns the counter and channel that serve k.
+func (k Key) Stripe() int { return int(k[0]) }
+
+func keyArg(t driver.Topic) []byte {
+	key := KeyOf(t)
+	return key[:]
+}
+
+// notNil keeps empty data from being taken for NULL.
+func notNil(data []byte) []byte {
+	if data == nil {
+		return []byte{}
+	}
+	return data
+}

@@ -1,0 +1,137 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+type session struct {
+	store  *store
+	cfg    driver.SessionConfig
+	id     string
+	poller *poller // nil if the server pushes changes
+
+	// Every claim carries epoch, which rises when one has an unknown outcome.
+	// The server refuses claims from before the epoch that was last fenced.
+	epoch, fenced atomic.Int64
+
+	// Only Renew uses these.
+	beat    *beat
+	failing bool
+
+	mu   sync.Mutex
+	line *line
+}
+
+var _ driver.Reaper = (*session)(nil)
+
+func (s *session) TTL() time.Duration { return s.cfg.TTL }
+
+func (s *session) currentLine() *line {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.line
+}
+
+// do makes a call through the pool.
+func (s *session) do(ctx context.Context, c Call) (int64, error) {
+	outcome, err := s.currentLine().do(ctx, c)
+	if errors.Is(err, ErrNoSchema) {
+		// Either the database was wiped, and Renew is about to say so, or a part
+		// was dropped, which waiting does not mend.
+		if _, probe := s.currentLine().do(ctx, Call{Routine: Version}); probe == nil {
+			return 0, incomplete(err)
+		}
+	}
+	return outcome, err
+}
+
+// leaseCall rounds the TTL up, since the row must not expire early.
+func (s *session) leaseCall(r Routine) Call {
+	return Call{Routine: r, Args: []any{s.id, (s.cfg.TTL + time.Microsecond - 1).Microseconds()}}
+}
+
+func (s *session) Renew(ctx context.Context) (time.Time, error) {
+	l := s.currentLine()
+	reads := l.sockets.reads.Load()
+	if !s.beat.underWay() {
+		s.beat = l.startBeat(s.leaseCall(Renew))
+	}
+	b := s.beat
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		s.failing = true
+		hopeless := l.sockets.reads.Load() == reads || time.Since(b.sent) > s.cfg.TTL/3
+		if hopeless && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			s.replace(l)
+		}
+		return time.Time{}, ctx.Err()
+	}
+
+	recovered := s.failing && b.err == nil
+	s.failing = b.err != nil
+	switch {
+	case errors.Is(b.err, ErrNoSchema):
+		return time.Time{}, fmt.Errorf("%w: %w", driver.ErrExpired, b.err)
+	case driver.IsPermanent(b.err):
+		s.replace(l) // after a failover the same address may lead to the new primary
+	case recovered:
+		s.watcher(l).Reset()
+	}
+	return b.sent, b.err
+}
+
+// replace gives up every connection of old.
+func (s *session) replace(old *line) {
+	fresh, err := s.store.newLine(s.cfg)
+	if err != nil {
+		return // the configuration made a link before, so this cannot last
+	}
+	s.mu.Lock()
+	s.line, s.beat = fresh, nil
+	s.watcher(fresh).Reset()
+	s.mu.Unlock()
+	old.close()
+	fresh.link.DropIdle()
+}
+
+func (s *session) End(ctx context.Context) error {
+	_, err := s.do(ctx, Call{Routine: End, Args: []any{s.id}})
+	if errors.Is(err, ErrNoSchema) && !driver.IsPermanent(err) {
+		return nil
+	}
+	return err
+}
+
+func (s *session) Close() {
+	s.line.end()
+	if s.poller != nil {
+		s.poller.close()
+	}
+	s.line.close()
+}
+
+func (s *session) Reap(ctx context.Context) (time.Duration, error) {
+	micros, err := s.do(ctx, Call{Routine: Reap, Args: []any{s.cfg.TTL.Microseconds()}})
+	return time.Duration(micros) * time.Microsecond, err
+}
+
+func (s *session) watcher(l *line) Watcher {
+	if notifier, ok := l.link.(Notifier); ok && s.poller == nil {
+		return notifier.Watcher()
+	}
+	return s.poller
+}
+
+func (s *session) Watch(ctx context.Context, t driver.Topic) error {
+	return s.watcher(s.currentLine()).Watch(ctx, t)
+}
+
+func (s *session) Unwatch(t driver.Topic) { s.watcher(s.currentLine()).Unwatch(t) }

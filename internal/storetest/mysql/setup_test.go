@@ -1,0 +1,125 @@
+package mysql_test
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"net"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/coord/mysql"
+	"github.com/interlock/interlock/internal/storetest/sqlsuite"
+	"github.com/interlock/interlock/internal/testserver"
+	"github.com/interlock/interlock/internal/testserver/mysqlserver"
+	"github.com/interlock/interlock/mutex"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSetUp(t *testing.T) {
+	cluster := testserver.Require(t, mysqlserver.Config{TLS: true})
+	addr := cluster.Nodes[0].Addr
+	admin := func(t *testing.T, statements string) {
+		t.Helper()
+		check(t, mysqlserver.Exec(addr, "", statements))
+	}
+	as := func(login, database string) string { return "mysql://" + login + "@" + addr + "/" + database }
+	const app = "app:" + sqlsuite.Secret
+	admin(t, "CREATE DATABASE locks; CREATE USER app IDENTIFIED BY '"+sqlsuite.Secret+"'")
+
+	t.Run("login", func(t *testing.T) {
+		sqlsuite.Refused(t, as(app+"x", "locks"), "Access denied for user 'app'")
+		sqlsuite.Refused(t, as(app, "locks"), "to database 'locks'")
+		sqlsuite.Refused(t, as("interlock", "nowhere"), "Unknown database 'nowhere'")
+	})
+
+	t.Run("documented schema and rights", func(t *testing.T) {
+		admin(t, sqlsuite.Documented(t, "mysql", "GRANT"))
+		sqlsuite.Refused(t, as(app, "locks"), "CREATE command denied")
+
+		client, err := mysqlserver.Client()
+		testserver.Check(t, err)
+		host, port, _ := net.SplitHostPort(addr)
+		cmd := exec.CommandContext(t.Context(), client, "--no-defaults", "-h", host, "-P", port, "-u", "admin", "locks")
+		cmd.Stdin = strings.NewReader(sqlsuite.Documented(t, "mysql", "-- Schema version"))
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, bytes.TrimSpace(output))
+		}
+		sqlsuite.Opens(t, as(app, "locks"))
+
+		admin(t, "REVOKE INSERT ON locks.* FROM app")
+		sqlsuite.Refused(t, as(app, "locks"), "INSERT command denied")
+	})
+
+	t.Run("TLS", func(t *testing.T) {
+		admin(t, "CREATE USER certified REQUIRE X509; GRANT ALL ON *.* TO certified")
+		url := strings.Replace(cluster.URL("secure"), "interlock@", "certified@", 1)
+		sqlsuite.Opens(t, url)
+		sqlsuite.Refused(t, as("certified", "secure"), "Access denied")
+		sqlsuite.Refused(t, as("interlock", "secure")+"?tls=true", "certificate")
+	})
+
+	t.Run("read-only", func(t *testing.T) {
+		url := cluster.URL("replica")
+		sqlsuite.Opens(t, url)
+		empty := cluster.URL("empty")
+		admin(t, "SET GLOBAL read_only = 1")
+		defer admin(t, "SET GLOBAL read_only = 0")
+		sqlsuite.Refused(t, url, "read-only replica")
+		sqlsuite.Refused(t, empty, "read-only replica")
+		sqlsuite.Refused(t, as("admin", "replica"), "read-only replica")
+	})
+
+	openDB := func(t *testing.T, params string) *sql.DB {
+		t.Helper()
+		cluster.URL("borrowed")
+		db, err := sql.Open("mysql", "interlock@tcp("+addr+")/borrowed?"+params)
+		check(t, err)
+		t.Cleanup(func() { _ = db.Close() })
+		return db
+	}
+
+	t.Run("existing pool", func(t *testing.T) {
+		db := openDB(t, "autocommit=0&interpolateParams=true&clientFoundRows=true&parseTime=true&charset=latin1")
+		sqlsuite.Works(t, func() (*coord.Client, error) { return mysql.Open(t.Context(), mysql.Config{DB: db}) })
+		check(t, db.PingContext(t.Context()))
+		if n := db.Stats().InUse; n != 0 {
+			t.Fatalf("%d connections were not returned", n)
+		}
+
+		db.SetMaxOpenConns(1)
+		for _, cfg := range []mysql.Config{{}, {DB: db}} {
+			if _, err := mysql.Open(t.Context(), cfg); !errors.Is(err, coord.ErrInvalid) {
+				t.Fatalf("got %v, want ErrInvalid", err)
+			}
+		}
+	})
+
+	t.Run("exhausted pool", func(t *testing.T) {
+		const ttl = 3 * time.Second
+		db := openDB(t, "")
+		db.SetMaxOpenConns(2)
+		c, err := mysql.Open(t.Context(), mysql.Config{DB: db}, coord.WithSessionTTL(ttl))
+		check(t, err)
+		defer c.Close()
+		check(t, mutex.New(c, "/held").Do(t.Context(), func(ctx context.Context) error {
+			last, err := db.Conn(ctx)
+			if err != nil {
+				return err
+			}
+			defer last.Close()
+			_, err = last.ExecContext(ctx, "DO SLEEP(?)", 1.2*ttl.Seconds())
+			return err
+		}))
+	})
+}

@@ -1,0 +1,42 @@
+package postgres_test
+
+import (
+	"database/sql"
+	"testing"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/interlock/interlock/internal/conformance"
+	"github.com/interlock/interlock/internal/storetest/sqlsuite"
+	"github.com/interlock/interlock/internal/testserver"
+	"github.com/interlock/interlock/internal/testserver/pgserver"
+)
+
+func TestMain(m *testing.M) { conformance.Main(m) }
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Store{Launcher: pgserver.Config{}, TTL: 2 * time.Second, Slack: 500 * time.Millisecond})
+}
+
+func runSuite(t *testing.T, cfg pgserver.Config, params string) {
+	sqlsuite.Run(t, sqlsuite.Server{
+		Cluster: testserver.Require(t, cfg),
+		Admin: func(addr, database string) (*sql.DB, error) {
+			return sql.Open("pgx", pgserver.AdminURL(addr, database)+"&default_query_exec_mode=simple_protocol")
+		},
+		Blocked: "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'",
+		Wipe:    "DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION interlock",
+		Params:  params,
+		Polls:   cfg.PgBouncer,
+	})
+}
+
+// The driver must not depend on the server's defaults, so these are the worst.
+func TestListening(t *testing.T) {
+	runSuite(t, pgserver.Config{Settings: []string{"default_transaction_isolation=serializable", "synchronous_commit=off"}}, "")
+}
+
+func TestPollingThroughPgBouncer(t *testing.T) {
+	runSuite(t, pgserver.Config{PgBouncer: true}, "poll=true")
+}

@@ -1,0 +1,158 @@
+package postgres_test
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/coord/postgres"
+	"github.com/interlock/interlock/internal/faultproxy"
+	"github.com/interlock/interlock/internal/storetest/sqlsuite"
+	"github.com/interlock/interlock/internal/testserver"
+	"github.com/interlock/interlock/internal/testserver/pgserver"
+	"github.com/interlock/interlock/mutex"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSetUp(t *testing.T) {
+	cluster := testserver.Require(t, pgserver.Config{TLS: true})
+	addr := cluster.Nodes[0].Addr
+	admin := func(t *testing.T, database, statements string) {
+		t.Helper()
+		check(t, pgserver.Exec(addr, database, statements))
+	}
+	as := func(login, database string) string { return "postgresql://" + login + "@" + addr + "/" + database }
+	const password = sqlsuite.Secret + " +&=@/%"
+	app := url.UserPassword("app", password).String()
+	cluster.URL("locks")
+	admin(t, "locks", "CREATE ROLE app LOGIN PASSWORD '"+password+"'")
+
+	t.Run("login", func(t *testing.T) {
+		sqlsuite.Refused(t, as(app+"x", "locks"), "password authentication failed")
+		sqlsuite.Refused(t, as(app, "nowhere"), `database "nowhere" does not exist`)
+		sqlsuite.Refused(t, as("interlock", "locks")+"?search_path=nowhere", "no schema has been selected")
+	})
+
+	t.Run("documented schema and rights", func(t *testing.T) {
+		admin(t, "locks", "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+		sqlsuite.Refused(t, as(app, "locks"), "permission denied for schema public")
+		admin(t, "locks", sqlsuite.Documented(t, "postgres", "-- Schema version"))
+		sqlsuite.Refused(t, as(app, "locks"), "permission denied for table")
+		admin(t, "locks", sqlsuite.Documented(t, "postgres", "GRANT"))
+		sqlsuite.Opens(t, as(app, "locks"))
+	})
+
+	t.Run("schema of its own", func(t *testing.T) {
+		schema := `"Odd %s ` + strings.Repeat("é", 28) + `"`
+		admin(t, "locks", "CREATE SCHEMA "+schema+" AUTHORIZATION app")
+		sqlsuite.Opens(t, as(app, "locks")+"?search_path="+url.QueryEscape(schema))
+	})
+
+	t.Run("TLS", func(t *testing.T) {
+		sqlsuite.Opens(t, cluster.URL("secure"))
+		strangers, err := testserver.NewCerts(t.TempDir())
+		check(t, err)
+		for _, mode := range []string{"verify-full", "verify-ca"} {
+			sqlsuite.Refused(t, as("interlock", "secure")+"?sslmode="+mode+"&sslrootcert="+strangers.CA, "certificate")
+		}
+	})
+
+	newPool := func(t *testing.T) *pgxpool.Pool {
+		t.Helper()
+		cluster.URL("borrowed")
+		config, err := pgxpool.ParseConfig(as("nobody", "borrowed") + "?pool_max_conns=1&default_query_exec_mode=simple_protocol")
+		check(t, err)
+		config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
+			conn.User = "interlock"
+			return nil
+		}
+		config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS hooked; SET search_path = hooked")
+			return err
+		}
+		pool, err := pgxpool.NewWithConfig(t.Context(), config)
+		check(t, err)
+		t.Cleanup(pool.Close)
+		return pool
+	}
+
+	t.Run("existing pool", func(t *testing.T) {
+		pool := newPool(t)
+		for _, poll := range []bool{false, true} {
+			sqlsuite.Works(t, func() (*coord.Client, error) {
+				return postgres.Open(t.Context(), postgres.Config{Pool: pool, Poll: poll})
+			})
+		}
+		check(t, pool.Ping(t.Context()))
+		if _, err := postgres.Open(t.Context(), postgres.Config{}); !errors.Is(err, coord.ErrInvalid) {
+			t.Fatalf("got %v, want ErrInvalid", err)
+		}
+	})
+
+	t.Run("exhausted pool", func(t *testing.T) {
+		const ttl = 3 * time.Second
+		pool := newPool(t)
+		c, err := postgres.Open(t.Context(), postgres.Config{Pool: pool}, coord.WithSessionTTL(ttl))
+		check(t, err)
+		defer c.Close()
+		check(t, mutex.New(c, "/held").Do(t.Context(), func(ctx context.Context) error {
+			_, err := pool.Exec(ctx, "SELECT pg_sleep($1)", 1.2*ttl.Seconds())
+			return err
+		}))
+	})
+}
+
+func TestPgBouncerIsNoticed(t *testing.T) {
+	cluster := testserver.Require(t, pgserver.Config{PgBouncer: true})
+	address := cluster.URL("")
+	sqlsuite.Opens(t, address)
+	sqlsuite.Refused(t, strings.Replace(address, "interlock@", "stranger:"+sqlsuite.Secret+"@", 1), "authentication failed")
+	sqlsuite.Refused(t, strings.Replace(address, "sslmode=disable", "sslmode=require", 1), "refused TLS")
+}
+
+func TestStandby(t *testing.T) {
+	cluster := testserver.Require(t, pgserver.Config{Standby: true})
+	primary, standby := cluster.Nodes[0], cluster.Nodes[1]
+	// Commits now wait until the standby shows them.
+	for _, statement := range []string{
+		"ALTER SYSTEM SET synchronous_standby_names = '*'", "ALTER SYSTEM SET synchronous_commit = remote_apply", "SELECT pg_reload_conf()",
+	} {
+		check(t, pgserver.Exec(primary.Addr, "postgres", statement))
+	}
+	alias, err := faultproxy.New(standby.Addr)
+	check(t, err)
+	defer alias.Close()
+
+	sqlsuite.Opens(t, cluster.URL("", standby.Addr, primary.Addr))
+	sqlsuite.Refused(t, cluster.URL("", standby.Addr), "read-only replica")
+	sqlsuite.Refused(t, cluster.URL("empty", standby.Addr), "read-only replica")
+	sqlsuite.Refused(t, cluster.URL("", standby.Addr, alias.Addr()), "read only")
+
+	const ttl = 6 * time.Second
+	c, err := coord.Open(t.Context(), cluster.URL("", primary.Addr, standby.Addr), coord.WithSessionTTL(ttl))
+	check(t, err)
+	defer c.Close()
+	hold, err := mutex.New(c, "/held").Lock(t.Context())
+	check(t, err)
+	check(t, primary.Pause())
+	check(t, pgserver.Exec(standby.Addr, "postgres", "SELECT pg_promote()"))
+	select {
+	case <-hold.Context().Done():
+		t.Fatalf("the hold did not survive the failover: %v", hold.Err())
+	case <-time.After(ttl):
+	}
+	check(t, hold.Release())
+}

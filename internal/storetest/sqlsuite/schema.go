@@ -1,0 +1,115 @@
+package sqlsuite
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/mutex"
+)
+
+func firstUseByMany(e *env) {
+	var starters errgroup.Group
+	for range 16 {
+		starters.Go(func() error {
+			c, err := e.connect(longTTL)
+			if err != nil {
+				return err
+			}
+			return c.claim(e.ctx, lock, newClaim())
+		})
+	}
+	e.ok(starters.Wait())
+}
+
+func newerSchema(e *env) {
+	e.client()
+	e.exec("UPDATE interlock_schema SET version = 2")
+	Refused(e.T, e.url(), "schema version 2")
+}
+
+func wipedDatabase(e *env) {
+	old := e.client()
+	before := old.enqueue(lock)
+	e.exec(e.Wipe)
+	_, err := old.Renew(e.ctx)
+	e.is(err, driver.ErrExpired)
+	e.ok(old.End(e.ctx))
+	if after := e.client().enqueue(lock); after.Token <= before.Token {
+		e.Fatalf("the token went from %d to %d", before.Token, after.Token)
+	}
+}
+
+// Secret is a password that must not show in errors.
+const Secret = "hunter2-s3cr3t"
+
+// Refused checks that opening url fails for good, naming the cause.
+func Refused(t *testing.T, url, cause string) {
+	t.Helper()
+	c, err := coord.Open(t.Context(), url)
+	if err == nil {
+		_ = c.Close()
+		t.Fatalf("the store opened despite: %s", cause)
+	}
+	if errors.Is(err, coord.ErrUnavailable) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), Secret) {
+		t.Fatalf("got %q, want a permanent error that says %q and has no password", err, cause)
+	}
+}
+
+// Opens checks that a client of url works.
+func Opens(t *testing.T, url string) {
+	t.Helper()
+	Works(t, func() (*coord.Client, error) { return coord.Open(t.Context(), url) })
+}
+
+// Works checks that two clients can take turns at a guarded value, and closes them.
+func Works(t *testing.T, open func() (*coord.Client, error)) {
+	t.Helper()
+	const workers, turns = 3, 5
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var counters []*mutex.Guarded[int]
+	for range 2 {
+		c, err := open()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		counters = append(counters, mutex.NewGuarded[int](c, "/counter"))
+	}
+	var all errgroup.Group
+	for i := range 2 * workers {
+		all.Go(func() (err error) {
+			for turn := 0; turn < turns && err == nil; turn++ {
+				err = counters[i%2].Update(ctx, func(_ context.Context, n *int) error { *n++; return nil })
+			}
+			return err
+		})
+	}
+	workErr := all.Wait()
+	n, loadErr := counters[0].Load(ctx)
+	if err := errors.Join(workErr, loadErr, counters[0].Delete(ctx)); err != nil || n != 2*workers*turns {
+		t.Fatalf("counted to %d of %d: %v", n, 2*workers*turns, err)
+	}
+}
+
+// Documented returns the block of SQL in docs/stores/<store>.md that starts with prefix.
+func Documented(t *testing.T, store, prefix string) string {
+	t.Helper()
+	page, err := os.ReadFile("../../../docs/stores/" + store + ".md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, rest, found := strings.Cut(string(page), "```sql\n"+prefix)
+	block, _, closed := strings.Cut(rest, "```")
+	if !found || !closed {
+		t.Fatalf("the page has no SQL that starts with %q", prefix)
+	}
+	return prefix + block
+}
