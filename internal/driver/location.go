@@ -66,8 +66,7 @@ func (s Scheme) parse(rest string) (Location, error) {
 	loc := Location{Scheme: s.Name}
 	rest, query, _ := strings.Cut(rest, "?")
 	authority, path, _ := strings.Cut(rest, "/")
-	if strings.ContainsAny(path, "@#") || strings.Contains(query, "#") ||
-		strings.Contains(query, "@") && !strings.Contains(authority, "@") {
+	if strings.ContainsAny(path+query, "@#") {
 		return loc, badURL("write / ? # in a password as %%2F %%3F %%23, and @ # after the hosts as %%40 %%23")
 	}
 	if at := strings.LastIndex(authority, "@"); at >= 0 {

@@ -1,0 +1,90 @@
+package driver
+
+import (
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func init() { Register(Scheme{Name: "test", DefaultPort: 99, Params: TLSParams}) }
+
+func TestParseAcceptsURLsAsTyped(t *testing.T) {
+	want := Location{Scheme: "test", Hosts: []string{"h1:99", "h2:7"}, Path: "/a/b", Params: map[string]string{}}
+	for _, url := range []string{
+		"test://h1:99,h2:7/a/b",
+		"TEST://H1,h2:7/a/b",
+		"  test:// h1 , h2:7 ,/a/b\n",
+		"test://h1:,h2:7,h1//a//b/",
+		"test://h1,h2:7/a/%62?",
+	} {
+		if got, err := Parse(url); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("Parse(%q) = %+v, %v; want %+v", url, got, err, want)
+		}
+	}
+}
+
+func TestParseLoginsAndAddresses(t *testing.T) {
+	got, err := Parse("test://us%40er:p@ss:w%2Fd@[::1],::2,[::3]:5?TLS=True")
+	want := Location{
+		Scheme: "test", Hosts: []string{"[::1]:99", "[::2]:99", "[::3]:5"},
+		User: "us@er", Password: "p@ss:w/d", Params: map[string]string{"tls": "True"},
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v, %v; want %+v", got, err, want)
+	}
+	if cfg, err := got.TLS(); cfg == nil || err != nil {
+		t.Errorf("TLS() = %v, %v; want a configuration", cfg, err)
+	}
+	if text := got.String(); text != "test://[::1]:99,[::2]:99,[::3]:5" {
+		t.Errorf("String() = %q", text)
+	}
+}
+
+func TestParseNamesTheCauseAndHidesThePassword(t *testing.T) {
+	for url, cause := range map[string]string{
+		"":                                "must start with a scheme",
+		"u:hunter2@h:1":                   "must start with a scheme",
+		"etcd://u:hunter2@h":              `interlock/coord/etcd"`,
+		"mongo://u:hunter2@h":             `unknown scheme "mongo"`,
+		"test://u:hunter2@":               "no host",
+		"test://u:hunter2":                "port of host 1",
+		"test://u:hunter2@h:70000":        "port of host 1",
+		"test://u:hunter2@h,a b":          "host 2 is not",
+		"test://u:hunter2/x@h":            "%2F",
+		"test://u:x?hunter2@h":            "%3F",
+		"test://u:a@b?hunter2@h":          "%3F",
+		"test://u:hunter2%zz@h":           "%25",
+		"test://u:hunter2@h/a/../b":       `".." segment`,
+		"test://h?password=hunter2":       `unknown parameter "password"`,
+		"test://u:hunter2@h?tls=1&TLS=0":  "given twice",
+		"test://u:hunter2@h?tls=1;cert=x": "key=value",
+	} {
+		_, err := Parse(url)
+		if !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("Parse(%q): %v; want ErrInvalid with %q and no password", url, err, cause)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("p@ss", "h1:1, h2/a//b?tls=true")
+	f.Add("a/b?c#d", "[::1]")
+	f.Add("x@y?", "h")
+	f.Fuzz(func(t *testing.T, around, rest string) {
+		const secret = "hunter2"
+		if strings.Contains(strings.ToLower(around+rest), secret) {
+			t.Skip()
+		}
+		loc, err := Parse("test://u:" + around + secret + around + "@" + rest)
+		if err != nil {
+			if !errors.Is(err, ErrInvalid) || strings.Contains(err.Error(), secret) {
+				t.Fatalf("error %q is not ErrInvalid or shows the password", err)
+			}
+			return
+		}
+		if len(loc.Hosts) == 0 || strings.Contains(loc.String(), secret) {
+			t.Fatalf("parsed as %q", loc)
+		}
+	})
+}
