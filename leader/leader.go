@@ -138,21 +138,18 @@ func (e *Election[T]) Candidates(ctx context.Context) ([]T, error) {
 // is yielded as an error. When ctx ends or the client closes, the last pair says so.
 func (e *Election[T]) Observe(ctx context.Context) iter.Seq2[Term[T], error] {
 	return func(yield func(Term[T], error) bool) {
-		var last *string // the ID of the last leader yielded, or "" for none
+		var last *[]engine.Entry // the leader that was last yielded, if any
 		for entries, err := range e.lock.WatchEntries(ctx, e.lock.Label.Kind) {
 			var term Term[T]
 			if err == nil {
-				id := ""
-				if len(entries) > 0 {
-					id = entries[0].ID
-				}
-				if last != nil && *last == id {
+				entries = entries[:min(len(entries), 1)]
+				if last != nil && engine.Unchanged(*last, entries) {
 					continue
 				}
 				if term, err = e.term(ctx, entries); errors.Is(err, errResigned) {
 					continue // that change is about to be reported
 				}
-				last = &id
+				last = &entries
 			}
 			healable := err == nil || errors.Is(err, coord.ErrMismatch)
 			if !yield(term, engine.Wrap("observe", e.lock.Name, err)) || !healable {

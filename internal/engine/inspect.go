@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -90,9 +91,12 @@ func newEntry(topic driver.Topic, e driver.Entry, holding bool) Entry {
 // until ctx ends or a fault cannot heal. That error is its last pair.
 func (t Target) WatchEntries(ctx context.Context, kind driver.Kind) iter.Seq2[[]Entry, error] {
 	read := func(ctx context.Context) ([]Entry, error) { return t.Entries(ctx, kind) }
-	return observe(ctx, t, driver.Queue, read, func(a, b []Entry) bool {
-		return slices.EqualFunc(a, b, func(x, y Entry) bool { return x.ID == y.ID })
-	})
+	return observe(ctx, t, driver.Queue, read, Unchanged)
+}
+
+// Unchanged reports whether two listings show the same entries with the same data.
+func Unchanged(a, b []Entry) bool {
+	return slices.EqualFunc(a, b, func(x, y Entry) bool { return x.ID == y.ID && bytes.Equal(x.stored.Data, y.stored.Data) })
 }
 
 // Accepts returns ErrMismatch if an entry with the given label could not queue behind entries.
