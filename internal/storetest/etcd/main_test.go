@@ -3,14 +3,13 @@ package etcd_test
 import (
 	"context"
 	"crypto/rand"
-	"os"
 	"testing"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
-	_ "github.com/interlock/interlock/coord/etcd"
+	"github.com/interlock/interlock/internal/conformance"
 	"github.com/interlock/interlock/internal/testserver"
 	"github.com/interlock/interlock/internal/testserver/etcdserver"
 )
@@ -24,10 +23,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	code := m.Run()
-	newest.Close()
-	oldest.Close()
-	os.Exit(code)
+	defer newest.Close()
+	defer oldest.Close()
+	conformance.Main(m)
 }
 
 // onShared runs test on the shared server of each version.

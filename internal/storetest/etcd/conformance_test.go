@@ -1,0 +1,23 @@
+package etcd_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/interlock/interlock/internal/conformance"
+	"github.com/interlock/interlock/internal/testserver/etcdserver"
+)
+
+func described(cfg etcdserver.Config) conformance.Store {
+	return conformance.Store{Launcher: cfg, TTL: 2 * time.Second, Slack: time.Second}
+}
+
+func TestConformance(t *testing.T) { conformance.Run(t, described(etcdserver.Config{})) }
+
+func TestOldestServer(t *testing.T) {
+	conformance.Run(t, described(etcdserver.Config{Installed: true}))
+}
+
+func TestCluster(t *testing.T) {
+	conformance.RunCluster(t, described(etcdserver.Config{Nodes: 3, ProxyPeers: true}))
+}
