@@ -9,7 +9,7 @@ STORE ?= etcd
 DURATION ?= 1m
 SEED ?= 0
 
-.PHONY: test setup linter lint quick chaos bench
+.PHONY: test setup linter lint quick chaos bench dist
 .NOTPARALLEL:
 
 ## test: install what is missing, lint, and run every test under the race detector
@@ -45,3 +45,7 @@ chaos: setup
 ## bench: measure interlock beside its peers; ARGS=-help lists the flags
 bench: setup
 	go -C bench run . $(ARGS)
+
+## dist: build archives of the command for Linux, macOS and Windows in dist/
+dist:
+	scripts/dist.sh
