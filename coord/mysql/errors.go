@@ -60,6 +60,10 @@ func hasNumber(err error, numbers ...uint16) bool {
 	return ok && slices.Contains(numbers, serverErr.Number)
 }
 
+// wasInterrupted reports whether KILL QUERY or a time limit stopped a procedure.
+// That skips its handler, and so leaves its transaction open.
+func wasInterrupted(err error) bool { return hasNumber(err, 1317, 1969, 3024) }
+
 // classify marks the errors that retrying cannot heal.
 func classify(err error) error {
 	opErr, isNet := errors.AsType[*net.OpError](err)

@@ -52,8 +52,36 @@ func (l *link) Do(ctx context.Context, c sqlstore.Call) (int64, error) {
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
+	if l.database.borrowed != nil {
+		return l.doBorrowed(ctx, c)
+	}
 	outcome, err := l.pooled.call(ctx, c)
+	if wasInterrupted(err) {
+		l.DropIdle() // a call that has taken the connection meanwhile rolls it back
+	}
 	return outcome, classify(err)
+}
+
+// doBorrowed keeps hold of the connection until it knows that the call ended
+// well, so that no other user of the pool gets it with a transaction open.
+func (l *link) doBorrowed(ctx context.Context, c sqlstore.Call) (int64, error) {
+	conn, err := l.db.Conn(ctx)
+	if err != nil {
+		return 0, classify(err)
+	}
+	once := newCaller(conn)
+	outcome, err := once.call(ctx, c)
+	release(conn, once, err)
+	return outcome, classify(err)
+}
+
+// release returns conn to its pool, unless its last call failed.
+func release(conn *sql.Conn, statements *caller, last error) {
+	statements.close()
+	if last != nil {
+		discard(conn)
+	}
+	_ = conn.Close()
 }
 
 func (l *link) DoReserved(ctx context.Context, c sqlstore.Call) (int64, error) {
@@ -70,15 +98,14 @@ func (l *link) DoReserved(ctx context.Context, c sqlstore.Call) (int64, error) {
 	}
 	outcome, err := l.reserved.call(ctx, c)
 	if err != nil {
-		l.releaseReserved() // db knows whether the connection is still good
+		l.releaseReserved(err)
 	}
 	return outcome, classify(err)
 }
 
-func (l *link) releaseReserved() {
+func (l *link) releaseReserved(last error) {
 	if l.conn != nil {
-		l.reserved.close()
-		_ = l.conn.Close()
+		release(l.conn, l.reserved, last)
 		l.conn, l.reserved = nil, nil
 	}
 }
@@ -123,7 +150,7 @@ func (l *link) DropIdle() {
 }
 
 func (l *link) Close() {
-	l.releaseReserved()
+	l.releaseReserved(nil)
 	l.pooled.close()
 	if l.database.borrowed == nil {
 		_ = l.db.Close()

@@ -100,7 +100,7 @@ BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
     CALL interlock_require_primary();
     CALL interlock_begin();
-    SELECT MAX(expires_at) INTO expiry FROM interlock_sessions WHERE id = p_session FOR UPDATE;
+    SELECT expires_at INTO expiry FROM interlock_sessions WHERE id = p_session FOR UPDATE;
     IF expiry > UTC_TIMESTAMP(6) THEN
         UPDATE interlock_sessions SET expires_at = GREATEST(expiry, UTC_TIMESTAMP(6) + INTERVAL p_ttl MICROSECOND)
         WHERE id = p_session;
@@ -151,9 +151,9 @@ BEGIN
     DECLARE outcome BIGINT DEFAULT 0;
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
     CALL interlock_sweep();
-    SELECT MAX(token) INTO drawn FROM interlock_stripes WHERE id = stripe FOR UPDATE;
+    SELECT token INTO drawn FROM interlock_stripes WHERE id = stripe FOR UPDATE;
     SET drawn = GREATEST(drawn + 1, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)));
-    SELECT MAX(epoch), MAX(expires_at) INTO fence, expiry FROM interlock_sessions WHERE id = p_session LOCK IN SHARE MODE;
+    SELECT epoch, expires_at INTO fence, expiry FROM interlock_sessions WHERE id = p_session LOCK IN SHARE MODE;
     IF expiry IS NULL OR expiry <= UTC_TIMESTAMP(6) THEN
         SET outcome = -1;
     ELSEIF p_epoch < fence THEN
@@ -206,20 +206,20 @@ CREATE PROCEDURE interlock_swap(p_topic BINARY(32), p_space VARBINARY(16), p_nam
     p_guard_topic BINARY(32), p_guard VARBINARY(1024), p_session VARBINARY(64)) SQL SECURITY INVOKER
 BEGIN
     DECLARE holder VARBINARY(64);
-    DECLARE stamped VARBINARY(255);
+    DECLARE stamped VARBINARY(255) DEFAULT '';
     DECLARE live, outcome BIGINT DEFAULT 0;
     DECLARE CONTINUE HANDLER FOR 1062 SET outcome = -3; -- another client made the record first
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
     CALL interlock_begin();
     IF p_guard <> '' THEN
-        SELECT MAX(session) INTO holder FROM interlock_entries FORCE INDEX (PRIMARY)
+        SELECT session INTO holder FROM interlock_entries FORCE INDEX (PRIMARY)
         WHERE topic = p_guard_topic AND id = p_guard LOCK IN SHARE MODE;
         SELECT COUNT(*) INTO live FROM interlock_sessions
         WHERE id = p_session AND id = holder AND expires_at > UTC_TIMESTAMP(6);
         IF live = 0 THEN SET outcome = -2; END IF;
     END IF;
     IF outcome = 0 THEN
-        SELECT COALESCE(MAX(stamp), '') INTO stamped FROM interlock_records WHERE topic = p_topic FOR UPDATE;
+        SELECT stamp INTO stamped FROM interlock_records WHERE topic = p_topic FOR UPDATE;
         IF stamped <> p_old THEN
             SET outcome = -3;
         ELSEIF p_old = '' AND p_new <> '' THEN

@@ -89,18 +89,6 @@ func (l *listener) tune(ctx context.Context, conn *pgx.Conn) (int64, error) {
 	return 0, nil
 }
 
-func (l *listener) Reset() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.reset()
-}
-
-func (l *listener) reset() {
-	clear(l.topics)
-	clear(l.wanted[:])
-	l.events.Reset()
-}
-
 // deafened is called when the connection is lost.
 func (l *listener) deafened() {
 	l.mu.Lock()
@@ -108,7 +96,9 @@ func (l *listener) deafened() {
 	clear(l.listening[:])
 	l.removing = nil
 	if len(l.topics) > 0 {
-		l.reset()
+		clear(l.topics)
+		clear(l.wanted[:])
+		l.events.Reset()
 	}
 }
 

@@ -62,8 +62,6 @@ type Link interface {
 type Watcher interface {
 	Watch(context.Context, driver.Topic) error
 	Unwatch(driver.Topic)
-	// Reset drops every watch and reports [driver.Events.Reset], in one step.
-	Reset()
 }
 
 // A Notifier is a link to a server that may push changes.

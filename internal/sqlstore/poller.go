@@ -72,13 +72,6 @@ func (p *poller) Unwatch(t driver.Topic) {
 	delete(p.views, t)
 }
 
-func (p *poller) Reset() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	clear(p.views)
-	p.cfg.Events.Reset()
-}
-
 func (p *poller) ifWatched(t driver.Topic, fn func(*view)) {
 	if p == nil {
 		return
@@ -135,11 +128,16 @@ func (p *poller) run(ctx context.Context) {
 		attempt, cancel := context.WithTimeout(ctx, p.cfg.TTL/3)
 		changed, err := p.poll(attempt, questions)
 		cancel()
-		if err != nil {
-			// Views outlast an outage, so the next poll makes up for this one.
-			pause = calm / 2
-		} else {
+		switch {
+		case err == nil:
 			pause = min(2*pause, p.apply(views, changed, serial))
+		case driver.IsPermanent(err): // the engine's own reads work, or tell the user why not
+			for _, v := range views {
+				p.cfg.Events.Doubt(v.topic, "")
+			}
+			pause = calm
+		default: // views outlast an outage, so the next poll makes up for this one
+			pause = calm / 2
 		}
 		tick = time.After(pause - rand.N(pause/4))
 		rest(ctx, len(views))

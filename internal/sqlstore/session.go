@@ -21,9 +21,7 @@ type session struct {
 	// The server refuses claims from before the epoch that was last fenced.
 	epoch, fenced atomic.Int64
 
-	// Only Renew uses these.
-	beat    *beat
-	failing bool
+	beat *beat // only Renew uses it
 
 	mu   sync.Mutex
 	line *line
@@ -67,7 +65,6 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	select {
 	case <-b.done:
 	case <-ctx.Done():
-		s.failing = true
 		hopeless := l.sockets.reads.Load() == reads || time.Since(b.sent) > s.cfg.TTL/3
 		if hopeless && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			s.replace(l)
@@ -75,15 +72,11 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 		return time.Time{}, ctx.Err()
 	}
 
-	recovered := s.failing && b.err == nil
-	s.failing = b.err != nil
 	switch {
 	case errors.Is(b.err, ErrNoSchema):
 		return time.Time{}, fmt.Errorf("%w: %w", driver.ErrExpired, b.err)
 	case driver.IsPermanent(b.err):
 		s.replace(l) // after a failover the same address may lead to the new primary
-	case recovered:
-		s.watcher(l).Reset()
 	}
 	return b.sent, b.err
 }
@@ -96,7 +89,9 @@ func (s *session) replace(old *line) {
 	}
 	s.mu.Lock()
 	s.line, s.beat = fresh, nil
-	s.watcher(fresh).Reset()
+	if s.poller == nil { // a poller misses nothing
+		s.cfg.Events.Reset()
+	}
 	s.mu.Unlock()
 	old.close()
 	fresh.link.DropIdle()
@@ -123,15 +118,15 @@ func (s *session) Reap(ctx context.Context) (time.Duration, error) {
 	return time.Duration(micros) * time.Microsecond, err
 }
 
-func (s *session) watcher(l *line) Watcher {
-	if notifier, ok := l.link.(Notifier); ok && s.poller == nil {
+func (s *session) watcher() Watcher {
+	if notifier, ok := s.currentLine().link.(Notifier); ok && s.poller == nil {
 		return notifier.Watcher()
 	}
 	return s.poller
 }
 
 func (s *session) Watch(ctx context.Context, t driver.Topic) error {
-	return s.watcher(s.currentLine()).Watch(ctx, t)
+	return s.watcher().Watch(ctx, t)
 }
 
-func (s *session) Unwatch(t driver.Topic) { s.watcher(s.currentLine()).Unwatch(t) }
+func (s *session) Unwatch(t driver.Topic) { s.watcher().Unwatch(t) }

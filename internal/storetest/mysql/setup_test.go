@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"net"
 	"os/exec"
 	"strings"
@@ -105,6 +106,19 @@ func TestSetUp(t *testing.T) {
 		}
 	})
 
+	t.Run("killed query", func(t *testing.T) {
+		db := openDB(t, "")
+		borrower, err := mysql.Open(t.Context(), mysql.Config{DB: db})
+		check(t, err)
+		defer borrower.Close()
+		owner, err := coord.Open(t.Context(), cluster.URL("borrowed"))
+		check(t, err)
+		defer owner.Close()
+		for _, c := range []*coord.Client{borrower, owner} {
+			killLeavesNoTransaction(t, addr, c)
+		}
+	})
+
 	t.Run("exhausted pool", func(t *testing.T) {
 		const ttl = 3 * time.Second
 		db := openDB(t, "")
@@ -122,4 +136,42 @@ func TestSetUp(t *testing.T) {
 			return err
 		}))
 	})
+}
+
+// killLeavesNoTransaction kills a call within its transaction. The connection must go.
+func killLeavesNoTransaction(t *testing.T, addr string, c *coord.Client) {
+	t.Helper()
+	admin, err := mysqlserver.Admin(addr, "borrowed")
+	check(t, err)
+	defer admin.Close()
+	value := coord.NewValue[int](c, "/killed")
+	update := func(ctx context.Context) error {
+		_, err := value.Update(ctx, func(n int) (int, error) { return n + 1, nil })
+		return err
+	}
+	check(t, update(t.Context()))
+	blocker, err := admin.BeginTx(t.Context(), nil)
+	check(t, err)
+	_, err = blocker.ExecContext(t.Context(), "SELECT * FROM interlock_records FOR UPDATE")
+	check(t, err)
+
+	updated := make(chan error, 1)
+	go func() { updated <- update(t.Context()) }()
+	var thread int
+	eventually := func(query string, args ...any) {
+		t.Helper()
+		for range 60 {
+			time.Sleep(150 * time.Millisecond) // InnoDB refreshes the table only after a pause
+			if admin.QueryRowContext(t.Context(), query, args...).Scan(&thread) == nil {
+				return
+			}
+		}
+		t.Fatal("no row came of: " + query)
+	}
+	eventually("SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'")
+	_, err = admin.ExecContext(t.Context(), fmt.Sprint("KILL QUERY ", thread))
+	check(t, err)
+	eventually("SELECT 1 FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM information_schema.processlist WHERE id = ?)", thread)
+	check(t, blocker.Rollback())
+	check(t, <-updated)
 }

@@ -102,20 +102,25 @@ func renewTimeoutDropsConnections(e *env) {
 	c := e.client(v.addr())
 	own := c.enqueue(lock)
 	c.watch(lock)
+	v.withholdTail(own.ID, 1)
+	inFlight := background(func() error { _, err := c.Read(e.ctx, lock, own); return err })
+	<-v.stalled
 	v.silenceOpenConnections()
-	inFlight := background(func() error { _, err := c.Get(e.ctx, value); return err })
 
-	e.eventually("the connections to be given up", func() bool {
+	e.eventually("a renewal", func() bool {
 		_, err := c.Renew(e.within(200 * time.Millisecond))
-		e.is(err, context.DeadlineExceeded)
-		return c.events.take(event{verb: "reset"})
+		if err != nil {
+			e.is(err, context.DeadlineExceeded)
+		}
+		return err == nil
 	})
 	if err := inFlight(); driver.IsDefinite(err) || !strings.Contains(err.Error(), "given up") {
 		e.Fatalf("a call in flight gave %v", err)
 	}
-	_, err := c.Renew(e.ctx)
-	e.ok(err)
-	c.watch(lock)
+	if !e.Polls {
+		c.hears("reset", driver.Topic{})
+		c.watch(lock)
+	}
 	e.ok(c.Remove(e.ctx, lock, own))
 	c.hears("removed", lock, own.ID)
 }
