@@ -1,0 +1,163 @@
+// Package expect has the steps and assertions that tests of single stores share.
+package expect
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/internal/faultproxy"
+	"github.com/interlock/interlock/mutex"
+)
+
+// Patience bounds every wait that has no promised limit.
+const Patience = 30 * time.Second
+
+// Context returns a context that ends after Patience.
+func Context(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// OK ends the test if err is not nil.
+func OK(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Is ends the test unless err matches target.
+func Is(t *testing.T, err, target error) {
+	t.Helper()
+	if !errors.Is(err, target) {
+		t.Fatalf("got %v, want %v", err, target)
+	}
+}
+
+// Receive returns the next value of ch, which must come within limit.
+func Receive[T any](t *testing.T, limit time.Duration, what string, ch <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-ch:
+	case <-time.After(limit):
+		t.Fatalf("no %s within %v", what, limit)
+	}
+	return value
+}
+
+// Until waits for a state that no event announces.
+func Until(t *testing.T, what string, reached func() bool) {
+	t.Helper()
+	for start := time.Now(); !reached(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > Patience {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// Proxy returns a proxy to addr that lasts as long as the test.
+func Proxy(t *testing.T, addr string) *faultproxy.Proxy {
+	t.Helper()
+	proxy, err := faultproxy.New(addr)
+	OK(t, err)
+	t.Cleanup(proxy.Close)
+	return proxy
+}
+
+// Client returns a client that lasts as long as the test.
+func Client(t *testing.T, url string, opts ...coord.Option) *coord.Client {
+	t.Helper()
+	c, err := coord.Open(Context(t), url, opts...)
+	OK(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// Refused checks that url fails for good, naming the cause and not the secret.
+func Refused(t *testing.T, url, cause, secret string) {
+	t.Helper()
+	c, err := coord.Open(Context(t), url)
+	if err == nil {
+		_ = c.Close()
+		t.Fatalf("opened; want a refusal that says %q", cause)
+	}
+	if errors.Is(err, coord.ErrUnavailable) || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), secret) {
+		t.Fatalf("got %q; want a prompt refusal that says %q and not %q", err, cause, secret)
+	}
+}
+
+// Lock takes a mutex.
+func Lock(t *testing.T, c *coord.Client, name string) *coord.Hold {
+	t.Helper()
+	h, err := mutex.New(c, name).Lock(Context(t))
+	OK(t, err)
+	return h
+}
+
+// Lost checks that h is lost within limit.
+func Lost(t *testing.T, limit time.Duration, h *coord.Hold) {
+	t.Helper()
+	Receive(t, limit, "loss", h.Context().Done())
+	Is(t, h.Err(), coord.ErrLost)
+}
+
+// Queue puts c in line for a held mutex, and returns a function that awaits the grant.
+func Queue(t *testing.T, c *coord.Client, name string) (granted func() *coord.Hold) {
+	t.Helper()
+	ctx := Context(t)
+	ahead, err := c.Inspect(ctx, name)
+	OK(t, err)
+	var hold *coord.Hold
+	done := make(chan error, 1)
+	go func() {
+		h, err := mutex.New(c, name).Lock(ctx)
+		hold = h
+		done <- err
+	}()
+	Until(t, "the waiter is in line", func() bool {
+		entries, err := c.Inspect(ctx, name)
+		return err == nil && len(entries) > len(ahead)
+	})
+	return func() *coord.Hold {
+		t.Helper()
+		OK(t, <-done)
+		return hold
+	}
+}
+
+// HandOff releases h, and checks that the waiter follows with a higher token.
+func HandOff(t *testing.T, h *coord.Hold, granted func() *coord.Hold) {
+	t.Helper()
+	OK(t, h.Release())
+	Succeeds(t, h, granted())
+}
+
+// Succeeds checks that next has a higher token than h, and releases it.
+func Succeeds(t *testing.T, h, next *coord.Hold) {
+	t.Helper()
+	if next.Token() <= h.Token() {
+		t.Fatalf("token %d follows %d", next.Token(), h.Token())
+	}
+	OK(t, next.Release())
+}
+
+// Shared checks that two clients contend for the same locks.
+func Shared(t *testing.T, a, b *coord.Client) {
+	t.Helper()
+	h := Lock(t, a, "shared")
+	HandOff(t, h, Queue(t, b, "shared"))
+}
+
+// Apart checks that two clients' locks are independent.
+func Apart(t *testing.T, a, b *coord.Client) {
+	t.Helper()
+	h := Lock(t, a, "apart")
+	other, err := mutex.New(b, "apart").TryLock(Context(t))
+	OK(t, err)
+	OK(t, errors.Join(other.Release(), h.Release()))
+}

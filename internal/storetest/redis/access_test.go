@@ -1,0 +1,128 @@
+package redis_test
+
+import (
+	"bytes"
+	"log/slog"
+	"net/url"
+	"strings"
+	"testing"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/coord/redis"
+	"github.com/interlock/interlock/internal/storetest/expect"
+	"github.com/interlock/interlock/internal/testserver"
+	"github.com/interlock/interlock/internal/testserver/redisserver"
+)
+
+func TestRefusalsNameTheirCause(t *testing.T) {
+	c, do := standalone(t, redisserver.Config{Password: password})
+	for user, lack := range map[string]string{
+		"nochannels": "resetchannels", "nokeys": "resetkeys", "noscripts": "-@scripting", "nowrites": "-@write", "nopublish": "-publish",
+	} {
+		do("acl", "setuser", user, "on", ">"+password, "allkeys", "allchannels", "+@all", lack)
+		t.Run(user, func(t *testing.T) {
+			expect.Refused(t, "redis://"+user+":"+password+"@"+c.Nodes[0].Addr, "permission denied", password)
+		})
+	}
+	do("set", "{taken}:locks", "text")
+	do("zadd", "{newer}:locks", 0, "f 2")
+	at := "redis://:" + password + "@" + c.Nodes[0].Addr
+	for cause, url := range map[string]string{
+		"wrong user name or password": "redis://:not-" + password + "@" + c.Nodes[0].Addr,
+		"needs a password":            "redis://" + c.Nodes[0].Addr,
+		"no such database":            at + "/99",
+		"no Cluster node":             at + "?cluster=true",
+		"no Sentinel":                 at + "?master=m&sentinel_password=" + password,
+		"another program":             at + "?prefix=taken",
+		"newer format":                at + "?prefix=newer",
+	} {
+		t.Run(cause, func(t *testing.T) { expect.Refused(t, url, cause, password) })
+	}
+}
+
+func TestAReplicaIsRefused(t *testing.T) {
+	primary := testserver.Require(t, redisserver.Config{})
+	replica, do := standalone(t, redisserver.Config{})
+	host, port, _ := strings.Cut(primary.Nodes[0].Addr, ":")
+	do("replicaof", host, port)
+	expect.Refused(t, replica.URL(""), "read-only replica", password)
+}
+
+func TestTheDocumentedRightsSuffice(t *testing.T) {
+	c, do := standalone(t, redisserver.Config{})
+	rule := []any{"acl", "setuser", "app", "on", ">" + password}
+	for right := range strings.FieldsSeq(`~{interlock}:* &{interlock}:* +eval +evalsha +time +info +select +ping
+		+subscribe +unsubscribe +publish +zadd +zrem +zrangebylex +zremrangebylex +hget +hmget +hset +del`) {
+		rule = append(rule, right)
+	}
+	do(rule...)
+	url := "redis://app:" + password + "@" + c.Nodes[0].Addr + "/2"
+	client := expect.Client(t, url)
+	expect.Shared(t, client, expect.Client(t, url))
+	value := coord.NewValue[int](client, "n")
+	_, err := value.Update(expect.Context(t), func(n int) (int, error) { return n + 1, nil })
+	expect.OK(t, err)
+	expect.OK(t, value.Delete(expect.Context(t)))
+}
+
+func TestNamespaces(t *testing.T) {
+	c := testserver.Require(t, redisserver.Config{Password: password})
+	at := "redis://" + password + "@" + c.Nodes[0].Addr
+	plain := expect.Client(t, at)
+	expect.Shared(t, plain, expect.Client(t, at+"/0?prefix=interlock"))
+	expect.Apart(t, plain, expect.Client(t, at+"/1"))
+	expect.Apart(t, plain, expect.Client(t, at+"?prefix="+url.QueryEscape("app *:{locks}")))
+}
+
+func open(t *testing.T, cfg redis.Config) *coord.Client {
+	t.Helper()
+	c, err := redis.Open(expect.Context(t), cfg)
+	expect.OK(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+func TestTLS(t *testing.T) {
+	c := testserver.Require(t, redisserver.Config{TLS: true})
+	at := "rediss://" + c.Nodes[0].Addr
+	expect.Shared(t, expect.Client(t, c.URL("")), open(t, redis.Config{URL: at, TLS: c.Certs.ClientConfig()}))
+	expect.Refused(t, at, "certificate", password)
+}
+
+// checkBorrowed locks through client, and checks that it outlives the locks.
+func checkBorrowed(t *testing.T, client goredis.UniversalClient, url string) {
+	t.Helper()
+	defer client.Close()
+	borrower := open(t, redis.Config{Client: client})
+	expect.Shared(t, borrower, expect.Client(t, url))
+	expect.OK(t, borrower.Close())
+	expect.OK(t, client.Ping(t.Context()).Err())
+}
+
+func TestAnExistingClient(t *testing.T) {
+	c := testserver.Require(t, redisserver.Config{TLS: true, Password: password})
+	client := goredis.NewClient(&goredis.Options{Addr: c.Nodes[0].Addr, Password: password, DB: 3, TLSConfig: c.Certs.ClientConfig()})
+	checkBorrowed(t, client, strings.Replace(c.URL(""), "?", "/3?", 1))
+}
+
+func TestEvictionWarning(t *testing.T) {
+	c, do := standalone(t, redisserver.Config{})
+	warnings := func() string {
+		var log bytes.Buffer
+		logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+		expect.OK(t, expect.Client(t, c.URL(""), coord.WithLogger(logger)).Close())
+		return log.String()
+	}
+	for policy, warns := range map[string]bool{"noeviction": false, "volatile-lru": false, "allkeys-lru": true, "allkeys-random": true} {
+		do("config", "set", "maxmemory-policy", policy)
+		if log := warnings(); strings.Contains(log, policy) != warns {
+			t.Errorf("under %s the warnings are %q", policy, log)
+		}
+	}
+	do("acl", "setuser", "default", "-info")
+	if log := warnings(); !strings.Contains(log, "cannot read") {
+		t.Errorf("without INFO the warnings are %q", log)
+	}
+}

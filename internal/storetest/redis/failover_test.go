@@ -1,0 +1,132 @@
+package redis_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/coord/redis"
+	"github.com/interlock/interlock/internal/storetest/expect"
+	"github.com/interlock/interlock/internal/testserver"
+	"github.com/interlock/interlock/internal/testserver/redisserver"
+)
+
+func replicated(t *testing.T, topology redisserver.Topology) *testserver.Cluster {
+	if testing.Short() {
+		t.Skip("failovers are left out of short runs")
+	}
+	t.Parallel()
+	return testserver.Require(t, redisserver.Config{Topology: topology, Password: password, TLS: true})
+}
+
+// primary returns the node that has the locks, once its replica has them too.
+func primary(t *testing.T, c *testserver.Cluster) *testserver.Node {
+	t.Helper()
+	leader, err := c.Leader()
+	expect.OK(t, err)
+	do := adminOf(t, c, leader.Index, password)
+	expect.Until(t, "the replica has caught up", func() bool {
+		do("publish", "mark", "") // WAIT covers the writes up to its connection's last
+		return do("wait", 1, 100).Val() == int64(1)
+	})
+	return leader
+}
+
+func TestAFailoverKeepsReplicatedLocks(t *testing.T) {
+	faults := map[string]func(*testserver.Node) error{
+		"kill":   func(n *testserver.Node) error { n.Kill(); return nil },
+		"freeze": (*testserver.Node).Pause,
+	}
+	for name, topology := range map[string]redisserver.Topology{"sentinel": redisserver.Sentinel, "cluster": redisserver.Cluster} {
+		for fault, inflict := range faults {
+			t.Run(name+"/"+fault, func(t *testing.T) {
+				c := replicated(t, topology)
+				ttl := coord.WithSessionTTL(20 * time.Second)
+				a := expect.Client(t, c.URL(""), ttl)
+				h := expect.Lock(t, a, "x")
+				granted := expect.Queue(t, expect.Client(t, c.URL(""), ttl), "x")
+				expect.OK(t, inflict(primary(t, c)))
+				expect.OK(t, expect.Lock(t, a, "after").Release())
+				expect.HandOff(t, h, granted)
+			})
+		}
+	}
+}
+
+func failoverClient(c *testserver.Cluster) *goredis.Client {
+	return goredis.NewFailoverClient(&goredis.FailoverOptions{
+		MasterName: redisserver.Master, SentinelAddrs: c.Addrs()[2:], Password: password, TLSConfig: c.Certs.ClientConfig(),
+	})
+}
+
+// The old primary stays up and writable, so only the Sentinels can tell.
+func TestHoldersLeaveAReplacedPrimary(t *testing.T) {
+	c := replicated(t, redisserver.Sentinel)
+	borrowed := failoverClient(c)
+	t.Cleanup(func() { _ = borrowed.Close() })
+	a, b := expect.Client(t, c.URL("")), open(t, redis.Config{Client: borrowed})
+	old := adminOf(t, c, primary(t, c).Index, password)
+	old("acl", "setuser", "default", "-psync", "-sync", "-slaveof", "-replicaof")
+	old("client", "kill", "type", "replica")
+	holds := []*coord.Hold{expect.Lock(t, a, "0"), expect.Lock(t, b, "1")}
+
+	adminOf(t, c, 2, "")("sentinel", "failover", redisserver.Master)
+	for i, h := range holds {
+		expect.Lost(t, expect.Patience, h)
+		expect.Succeeds(t, h, expect.Lock(t, a, fmt.Sprint(i)))
+	}
+	expect.Shared(t, a, b)
+}
+
+func TestSentinelAccess(t *testing.T) {
+	c := replicated(t, redisserver.Sentinel)
+	checkBorrowed(t, failoverClient(c), c.URL(""))
+	expect.Refused(t, strings.Replace(c.URL(""), "master=", "master=other-", 1), "no master of that name", password)
+	expect.Refused(t, "redis://"+c.Nodes[2].Addr+"?"+c.Certs.Query(), "master=NAME", password)
+
+	for node := 2; node < 5; node++ {
+		adminOf(t, c, node, "")("acl", "setuser", "app", "on", ">"+password, "+sentinel")
+	}
+	login := c.URL("") + "&sentinel_user=app&sentinel_password=" + password
+	expect.Refused(t, login+"x", "asking a Sentinel", password)
+	expect.OK(t, c.Nodes[2].Pause())
+	c.Nodes[3].Kill()
+	expect.Shared(t, expect.Client(t, login), expect.Client(t, login))
+}
+
+func TestClusterAccess(t *testing.T) {
+	c := replicated(t, redisserver.Cluster)
+	checkBorrowed(t, goredis.NewClusterClient(&goredis.ClusterOptions{
+		Addrs: c.Addrs(), Password: password, TLSConfig: c.Certs.ClientConfig(),
+	}), c.URL(""))
+	other := c.Nodes[(primary(t, c).Index+1)%3]
+	expect.Refused(t, strings.Replace(c.URL("", other.Addr), "cluster=true", "", 1), "add cluster=true", password)
+	for _, prefix := range []string{"a", "b", "c"} { // one on each shard
+		expect.Shared(t, expect.Client(t, c.URL(prefix, other.Addr)), expect.Client(t, c.URL(prefix)))
+	}
+}
+
+func TestLocksMoveWithTheirSlot(t *testing.T) {
+	c := replicated(t, redisserver.Cluster)
+	a := expect.Client(t, c.URL(""))
+	h := expect.Lock(t, a, "x")
+	granted := expect.Queue(t, expect.Client(t, c.URL("")), "x")
+
+	source := primary(t, c).Index
+	target := (source + 1) % 3
+	from, to := adminOf(t, c, source, password), adminOf(t, c, target, password)
+	slot, newOwner := from("cluster", "keyslot", locksKey).Val(), to("cluster", "myid").Val()
+	to("cluster", "setslot", slot, "importing", from("cluster", "myid").Val())
+	from("cluster", "setslot", slot, "migrating", newOwner)
+	host, port, _ := strings.Cut(c.Nodes[target].Addr, ":")
+	from("migrate", host, port, locksKey, 0, 5000, "auth", password)
+	to("cluster", "setslot", slot, "node", newOwner)
+	from("cluster", "setslot", slot, "node", newOwner)
+
+	expect.OK(t, expect.Lock(t, a, "after").Release())
+	expect.HandOff(t, h, granted)
+}
