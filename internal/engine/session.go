@@ -138,10 +138,13 @@ func (s *session) run() {
 
 	var roundTrip time.Duration
 	for sleep(s.live, s.ttl/10-roundTrip) {
+		// A short timeout leaves time to try another server. A slow link, or a
+		// second try, earns a longer one.
+		timeout := min(max(s.ttl/8, 4*roundTrip), s.ttl/3)
 		for retry := s.c.newRetry().atMost(s.ttl / 30); s.live.Err() == nil; retry.pause(s.live) {
 			sent := time.Now()
-			// A short timeout leaves time to try another server; a slow link earns a longer one.
-			err := s.renew(min(max(s.ttl/8, 4*roundTrip), s.ttl/3))
+			err := s.renew(timeout)
+			timeout = max(timeout, s.ttl/4)
 			if err == nil {
 				if roundTrip = time.Since(sent); state.set(stateConnected) {
 					log.Info("interlock: reconnected")
