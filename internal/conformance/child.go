@@ -84,7 +84,7 @@ func work(encoded string) error {
 	if err != nil {
 		return err
 	}
-	if w.client, err = coord.Open(ctx, w.URL, coord.WithSessionTTL(w.TTL)); err != nil {
+	if w.client, err = openPatiently(ctx, w.URL, coord.WithSessionTTL(w.TTL)); err != nil {
 		return err
 	}
 	w.report("ready")

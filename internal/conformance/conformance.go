@@ -10,7 +10,8 @@
 // A check's name starts with the guarantee or recipe that it proves, so
 // -run 'TestConformance/G03' or -run 'TestConformance/.*/permits' picks some.
 // With -short only the quickest run. With INTERLOCK_SOAK=1 the checks of leaks,
-// restarts and idle waiters run at full size, which takes many minutes.
+// restarts and idle waiters run at full size, which takes many minutes. On a
+// machine so busy that sessions starve, INTERLOCK_TEST_TTL=6s raises the shortest TTL.
 package conformance
 
 import (
@@ -107,9 +108,17 @@ func (s Store) run(t *testing.T, checks []check) {
 			busy = append(busy, c)
 		}
 	}
-	s.sideBySide(t, cluster, busy, 16)
 	// Heartbeats thin out as the TTL grows, so more checks fit at once.
-	s.sideBySide(t, cluster, waiting, 12*int(max(2, s.TTL/time.Second)))
+	width := 12 * int(max(2, s.TTL/time.Second))
+	if text := os.Getenv("INTERLOCK_TEST_TTL"); text != "" {
+		ttl, err := time.ParseDuration(text)
+		if err != nil {
+			t.Fatalf("INTERLOCK_TEST_TTL: %v", err)
+		}
+		s.TTL = max(s.TTL, ttl)
+	}
+	s.sideBySide(t, cluster, busy, 16)
+	s.sideBySide(t, cluster, waiting, width)
 	s.sideBySide(t, cluster, apart, 1)
 }
 

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -78,10 +79,21 @@ func (e *env) url(addrs ...string) string {
 
 func (e *env) open(url string, opts ...coord.Option) *coord.Client {
 	e.Helper()
-	c, err := coord.Open(e.ctx, url, append([]coord.Option{coord.WithSessionTTL(e.ttl)}, opts...)...)
-	e.ok(err)
+	c := got(openPatiently(e.ctx, url, append([]coord.Option{coord.WithSessionTTL(e.ttl)}, opts...)...)).must(e)
 	e.Cleanup(func() { _ = c.Close() })
 	return c
+}
+
+// openPatiently tries again when Open gives up, which with a short TTL it does
+// sooner than a loaded machine may connect.
+func openPatiently(ctx context.Context, url string, opts ...coord.Option) (*coord.Client, error) {
+	deadline := time.Now().Add(patience)
+	for {
+		c, err := coord.Open(ctx, url, opts...)
+		if !errors.Is(err, coord.ErrUnavailable) || ctx.Err() != nil || time.Now().After(deadline) {
+			return c, err
+		}
+	}
 }
 
 // client opens a client that goes straight to the store.

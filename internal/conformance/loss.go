@@ -48,8 +48,8 @@ func warnedInTime(e *env, told *task, granted *call[*coord.Hold]) {
 // raceLoss has a rival wait while the holder's link fails. The function that it
 // returns checks that the holder was told TTL/6 before the rival's grant.
 func raceLoss(e *env, r recipe, name string, fault func(*link)) (verify func()) {
+	b := e.admin()
 	a, wire := e.faulty()
-	b := e.client(coord.WithSessionTTL(calmTTL))
 	h := e.lock(r.lock(a, name))
 	told := watchLoss(e, h)
 	waiter := e.request(e.ctx, r.rival(b, name))

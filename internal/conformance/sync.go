@@ -1,8 +1,8 @@
 package conformance
 
 import (
+	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/interlock/interlock/coord"
@@ -97,7 +97,7 @@ func syncLossPanics(e *env) {
 	c := e.launch(job{Role: "sync"})
 	c.expect(e, "held")
 	e.evict()
-	e.that(strings.Contains(c.expect(e, "panic:"), e.name), "the panic does not name the lock")
+	e.mentions(errors.New(c.expect(e, "panic:")), coord.ErrLost.Error())
 	receive(e, c.Done(), "the process to die")
 }
 
