@@ -19,6 +19,9 @@ type role struct {
 	step func(*actor, context.Context)
 }
 
+// warmUpRole has succeeded in every worker before the first fault.
+const warmUpRole = "long permit"
+
 var roles = []role{
 	{"hot mutex", 20 * time.Millisecond, (*actor).lockHot},
 	{"keyed 1", 5 * time.Millisecond, (*actor).lockKey},
@@ -30,7 +33,7 @@ var roles = []role{
 	{"semaphore", 60 * time.Millisecond, (*actor).takePermits},
 	{"multilock", 100 * time.Millisecond, (*actor).lockMany},
 	{"long mutex", 20 * time.Millisecond, (*actor).clingToMutex},
-	{"long permit", 20 * time.Millisecond, (*actor).clingToPermit},
+	{warmUpRole, 20 * time.Millisecond, (*actor).clingToPermit},
 	{"leader", 20 * time.Millisecond, (*actor).lead},
 	{"observer", 20 * time.Millisecond, (*actor).observe},
 	{"value", 80 * time.Millisecond, (*actor).useValue},

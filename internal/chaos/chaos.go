@@ -30,7 +30,7 @@ type Config struct {
 	TTL      time.Duration // of sessions; 2 s by default
 	Out      string        // the folder in which a failed run makes one for its evidence
 
-	only     string        // if set, the one fault to use
+	only     string        // if set, the one fault to use, always at its longest
 	patience time.Duration // for each step of recovery; a minute by default
 }
 
@@ -110,6 +110,10 @@ func (c *conductor) shake(ctx context.Context) error {
 		if err := c.startWorker(s); err != nil {
 			return err
 		}
+	}
+	// A fault that finds a worker still starting tests nothing.
+	if !c.expect(ruleNoCrash, func() error { return c.allSucceeded(c.start, warmUpRole) }) {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.Duration)
 	defer cancel()

@@ -80,6 +80,9 @@ func (c *conductor) inflict(ctx context.Context, deck []fault, stream uint64, ga
 			if s.length = s.between(c.TTL/20, c.TTL); random.IntN(2) == 0 {
 				s.length = s.between(c.TTL, 2*c.TTL)
 			}
+			if c.only != "" {
+				s.length = 2 * c.TTL
+			}
 			called := now()
 			err := deck[i].inject(s)
 			c.journal.add(op{Kind: kindFault, Name: deck[i].name, Detail: s.target, Call: called, Return: now()})

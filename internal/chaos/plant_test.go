@@ -43,7 +43,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 			for seed := range uint64(5) {
 				report := run(t, Config{
 					Store: etcdserver.Config{}, Seed: seed, Duration: 3 * time.Second, Out: t.TempDir(),
-					only: "blackhole", patience: 5 * time.Second,
+					only: "blackhole", patience: 10 * time.Second,
 				})
 				if slices.ContainsFunc(report.violations, func(v violation) bool { return slices.Contains(plant.breaks, v.rule) }) {
 					return
@@ -79,11 +79,12 @@ func (s reusedToken) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim
 	return own, listing, err
 }
 
-// skippedCleanUp claims to remove one name's entries, and never does.
+// skippedCleanUp claims to remove the entries of a name that workers soon
+// move on from, and never does.
 type skippedCleanUp struct{ driver.Session }
 
 func (s skippedCleanUp) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
-	if t.Name == "/key/7" {
+	if t.Name == "/"+nameIn(0, guardedPrefix) {
 		return nil
 	}
 	return s.Session.Remove(ctx, t, e)

@@ -26,17 +26,18 @@ type Report struct {
 	Evidence  string // the folder that a failed run saved
 
 	Faults      map[string]int
-	Grants      int // of locks, permits and leadership
-	Losses      int // holders that were told
-	StaleWrites int // that the register fenced off
-	Operations  int // of all kinds, failed ones too
-	Unknown     int // operations that gave ErrUnknown or died with their process
+	Successes   map[string]int // by kind of operation
+	Grants      int            // of locks, permits and leadership
+	Losses      int            // holders that were told
+	StaleWrites int            // that the register fenced off
+	Operations  int            // of all kinds, failed ones too
+	Unknown     int            // operations that gave ErrUnknown or died with their process
 
 	violations []violation
 }
 
 func summarize(h history, violations []violation) *Report {
-	r := &Report{Faults: make(map[string]int), violations: violations}
+	r := &Report{Faults: make(map[string]int), Successes: make(map[string]int), violations: violations}
 	for _, o := range h {
 		switch {
 		case o.Kind == kindFault:
@@ -52,7 +53,9 @@ func summarize(h history, violations []violation) *Report {
 		case o.Outcome == unknown:
 			r.Unknown++
 		}
-		r.Operations++
+		if r.Operations++; o.Outcome == succeeded && o.Kind != kindIdle {
+			r.Successes[string(o.Kind)]++
+		}
 	}
 	return r
 }
@@ -61,16 +64,13 @@ func summarize(h history, violations []violation) *Report {
 func (r *Report) Failed() bool { return len(r.violations) > 0 }
 
 func (r *Report) String() string {
-	var faults []string
-	total := 0
-	for _, name := range slices.Sorted(maps.Keys(r.Faults)) {
-		faults = append(faults, fmt.Sprint(name, " ", r.Faults[name]))
-		total += r.Faults[name]
-	}
+	faults, total := tally(r.Faults)
+	successes, _ := tally(r.Successes)
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s, seed %d: %v, %d faults, %d grants, %d violations\n",
 		r.Store, r.Seed, r.Duration.Round(time.Second), total, r.Grants, len(r.violations))
-	fmt.Fprintf(&text, "  faults: %s\n", strings.Join(faults, ", "))
+	fmt.Fprintf(&text, "  faults: %s\n", faults)
+	fmt.Fprintf(&text, "  successes: %s\n", successes)
 	fmt.Fprintf(&text, "  %d holds lost, %d stale writes fenced off, %d outcomes unknown\n", r.Losses, r.StaleWrites, r.Unknown)
 	fmt.Fprintf(&text, "  %d operations checked in %v\n", r.Operations, r.CheckTime.Round(time.Millisecond))
 	for _, v := range r.shown() {
@@ -80,6 +80,15 @@ func (r *Report) String() string {
 		fmt.Fprintf(&text, "The history, pictures and logs are in %s\n", r.Evidence)
 	}
 	return text.String()
+}
+
+func tally(counts map[string]int) (list string, total int) {
+	var items []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		items = append(items, fmt.Sprint(name, " ", counts[name]))
+		total += counts[name]
+	}
+	return strings.Join(items, ", "), total
 }
 
 func (r *Report) shown() []violation { return r.violations[:min(len(r.violations), violationsShown)] }

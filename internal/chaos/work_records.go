@@ -136,11 +136,13 @@ func waitBriefly(ctx context.Context, wait func(context.Context) error) error {
 	return wait(ctx)
 }
 
-// beginRound bounds the wait, since the others may move on to the next epoch.
+// beginRound gives up soon after the epoch ends, since the others move on.
 func (a *actor) beginRound(ctx context.Context, k kind) (*op, context.Context, context.CancelFunc) {
-	o := a.begin(k, nameIn(a.epoch(), string(k)))
+	epoch := a.epoch()
+	o := a.begin(k, nameIn(epoch, string(k)))
 	o.Capacity = parties
-	ctx, cancel := context.WithTimeout(ctx, a.upTo(2*a.TTL))
+	left := time.Duration(a.Start.add(time.Duration(epoch+1)*epochLength) - o.Call)
+	ctx, cancel := context.WithTimeout(ctx, min(left+briefWait, a.upTo(4*a.TTL)))
 	return o, ctx, cancel
 }
 

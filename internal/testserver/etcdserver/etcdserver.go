@@ -1,8 +1,7 @@
 // Package etcdserver runs etcd for tests.
 //
-// By default the server is the one in go.mod: the calling program starts itself
-// again as etcd, so the server can be killed and paused, and leaves no
-// goroutines in a test.
+// By default the server is the one in go.mod. It runs as a child process, so it
+// can be killed and paused, and leaves no goroutines in a test.
 package etcdserver
 
 import (
@@ -14,19 +13,8 @@ import (
 	"strconv"
 	"strings"
 
-	"go.etcd.io/etcd/server/v3/etcdmain"
-
 	"github.com/interlock/interlock/internal/testserver"
 )
-
-const childVariable = "INTERLOCK_TEST_RUN_ETCD"
-
-func init() {
-	if os.Getenv(childVariable) != "" {
-		etcdmain.Main(os.Args)
-		os.Exit(0)
-	}
-}
 
 // Config describes a cluster. The zero value is one server without fsync.
 //
@@ -49,7 +37,7 @@ type server struct{ client, peer, metrics string }
 // Its Footprint counts revisions as Writes. Footprint and Compact do not log
 // in, so they fail once a test has enabled authentication.
 func (cfg Config) Start() (*testserver.Cluster, error) {
-	program, err := os.Executable()
+	program, err := moduleServer()
 	if cfg.Installed {
 		program, err = testserver.FindProgram("etcd", "apt-get install etcd-server")
 	}
