@@ -40,7 +40,8 @@ func New(c *coord.Client, name string, _ ...Option) *Barrier {
 	return &Barrier{t.Cell(engine.BarrierCell), t.Probe(engine.RecipeBarrier)}
 }
 
-// Set closes the barrier, unless it is closed already.
+// Set closes the barrier, unless it is closed already. After [coord.ErrUnknown]
+// it may still be open: call Set again.
 func (b *Barrier) Set(ctx context.Context) error {
 	err := b.cell.Unused(ctx, engine.RecipeBarrier)
 	if err == nil {

@@ -132,7 +132,9 @@ func Gather[T any](ctx context.Context, c *coord.Client, name string, parties in
 	}
 
 	// Nobody withdraws a value until all have left, so until all have read it.
-	arrivals, err := d.target.Describe(ctx, m.round.roster)
+	reading, cancel := m.round.arrival.Scope(ctx)
+	arrivals, err := d.target.Describe(reading, m.round.roster)
+	cancel()
 	if err == nil && len(arrivals) < parties {
 		err = errPartyGone
 	}

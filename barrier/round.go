@@ -160,7 +160,8 @@ func (r *round) attend(ctx, working context.Context) error {
 // disband waits until every party has seen that all are done.
 func (r *round) disband() {
 	_ = r.arrival.ReleaseWithin(0) // the round is complete, whatever happens now
-	_ = r.until(context.Background(), func(v view) (bool, error) {
+	// Once its marks are lost, this party can no longer help the others by waiting.
+	_ = r.until(r.marks[len(r.marks)-1].Context(), func(v view) (bool, error) {
 		return r.all(func(id string) bool { return !v.arrived(id) }), nil
 	})
 }

@@ -2,6 +2,7 @@ package coord
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/interlock/interlock/internal/engine"
@@ -20,7 +21,12 @@ type Locker interface {
 	TryLock(ctx context.Context) (*Hold, error)
 }
 
-func acquireFunc(l Locker) engine.AcquireFunc { return engine.Adapt(l.Lock, l.TryLock, (*Hold).inner) }
+func acquireFunc(l Locker) engine.AcquireFunc {
+	if l == nil {
+		return engine.Refuse(fmt.Errorf("interlock: %w: the Locker is nil", ErrInvalid))
+	}
+	return engine.Adapt(l.Lock, l.TryLock, (*Hold).inner)
+}
 
 func (h *Hold) inner() *engine.Hold { return (*engine.Hold)(h) }
 
@@ -29,7 +35,9 @@ func (h *Hold) inner() *engine.Hold { return (*engine.Hold)(h) }
 // positive, Lock is TryLock.
 func MaxWait(l Locker, d time.Duration) Locker {
 	locks, limit := engine.ShapeOf(l)
-	return &limited{engine.Limited(locks, limit, &d), engine.Within(d, acquireFunc(l))}
+	w := &limited{acquire: engine.Within(d, acquireFunc(l))}
+	w.Shape = engine.Limit(engine.Limit(engine.NewShape(w, locks...), limit), &d)
+	return w
 }
 
 type limited struct {

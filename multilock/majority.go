@@ -30,7 +30,7 @@ const (
 // holds that have that member. A store that loses its data must stay down for a
 // TTL, or two majorities can overlap in it.
 func Majority(locks ...*mutex.Mutex) *MultiLock {
-	flat, _, err := flatten(locks)
+	flat, err := flatten(locks)
 	if err != nil {
 		return invalid(err)
 	}

@@ -17,7 +17,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
@@ -40,7 +39,7 @@ type MultiLock struct {
 // A Locker that is not of this module, or a Majority, has no path: that is
 // [coord.ErrInvalid] from the first call, and needs [InOrder].
 func New(locks ...coord.Locker) *MultiLock {
-	flat, shape, err := flatten(locks)
+	flat, err := flatten(locks)
 	if err == nil {
 		flat, err = collapse(flat)
 	}
@@ -52,7 +51,8 @@ func New(locks ...coord.Locker) *MultiLock {
 	for i, l := range flat {
 		members[i] = l.Acquire
 	}
-	m := &MultiLock{shape, traced(flat, all(members))}
+	m := &MultiLock{acquire: traced(flat, all(members))}
+	m.show(flat, locks)
 	if _, limit := engine.ShapeOf(m); limit != nil {
 		m.acquire = engine.Within(*limit, m.acquire)
 	}
@@ -63,7 +63,7 @@ func New(locks ...coord.Locker) *MultiLock {
 // callers that use Curator's InterProcessMultiLock. It accepts any Locker. Two
 // orders that differ can deadlock.
 func InOrder(locks ...coord.Locker) *MultiLock {
-	flat, shape, err := flatten(locks)
+	flat, err := flatten(locks)
 	if err != nil && !errors.Is(err, errOpaque) {
 		return invalid(err)
 	}
@@ -76,7 +76,20 @@ func InOrder(locks ...coord.Locker) *MultiLock {
 			return (*engine.Hold)(h)
 		})
 	}
-	return &MultiLock{shape, traced(flat, all(members))}
+	m := &MultiLock{acquire: traced(flat, all(members))}
+	if err == nil {
+		m.show(flat, locks)
+	}
+	return m
+}
+
+// show lets another multilock flatten m, which is made of members.
+func (m *MultiLock) show(flat []*engine.Lock, members []coord.Locker) {
+	m.shape = engine.NewShape(m, flat...)
+	for _, l := range members {
+		_, limit := engine.ShapeOf(l)
+		m.shape = engine.Limit(m.shape, limit)
+	}
 }
 
 // Lock waits for the members until ctx ends. See [coord.Locker].
@@ -99,37 +112,31 @@ func (m *MultiLock) Do(ctx context.Context, fn func(context.Context) error) erro
 var errOpaque = fmt.Errorf("%w: a member has no path to sort by; use InOrder", coord.ErrInvalid)
 
 func invalid(err error) *MultiLock {
-	return &MultiLock{acquire: func(context.Context, engine.Mode) (*engine.Hold, error) {
-		return nil, fmt.Errorf("interlock: multilock: %w", err)
-	}}
+	return &MultiLock{acquire: engine.Refuse(fmt.Errorf("interlock: multilock: %w", err))}
 }
 
-// flatten returns the locks that are known to be among lockers, and the shape of
-// them all. With errOpaque, there are others besides.
-func flatten[L coord.Locker](lockers []L) (flat []*engine.Lock, whole shape, err error) {
+// flatten returns the locks that are known to be among lockers. With errOpaque,
+// there are others besides.
+func flatten[L coord.Locker](lockers []L) (flat []*engine.Lock, err error) {
 	if len(lockers) == 0 {
-		return nil, whole, fmt.Errorf("%w: there are no members", coord.ErrInvalid)
+		return nil, fmt.Errorf("%w: there are no members", coord.ErrInvalid)
 	}
-	var limits []*time.Duration
 	for _, l := range lockers {
 		if v := reflect.ValueOf(l); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-			return nil, whole, fmt.Errorf("%w: a member is nil", coord.ErrInvalid)
+			return nil, fmt.Errorf("%w: a member is nil", coord.ErrInvalid)
 		}
-		locks, limit := engine.ShapeOf(l)
+		locks, _ := engine.ShapeOf(l)
 		if len(locks) == 0 {
 			err = errOpaque
 		}
-		flat, limits = append(flat, locks...), append(limits, limit)
+		flat = append(flat, locks...)
 	}
 	for _, l := range flat {
 		if l.Err != nil {
-			return nil, whole, l.Err
+			return nil, l.Err
 		}
 	}
-	if err == nil {
-		whole = engine.Limited(slices.Clone(flat), limits...)
-	}
-	return flat, whole, err
+	return flat, err
 }
 
 // collapse merges the locks that are on one thing.

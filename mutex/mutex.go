@@ -76,7 +76,7 @@ func New(c *coord.Client, name string, opts ...Option) *Mutex {
 func newMutex(t engine.Target, o options) *Mutex {
 	m := &Mutex{lock: engine.NewLock(t.InRange("the cohort", o.cohort, math.MaxInt32), driver.Label{Kind: driver.Mutex})}
 	m.lock.NonReentrant, m.lock.Cohort = o.nonReentrant, o.cohort
-	m.shape = engine.NewShape(&m.lock)
+	m.shape = engine.NewShape(m, &m.lock)
 	return m
 }
 

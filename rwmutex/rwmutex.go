@@ -48,7 +48,7 @@ func New(c *coord.Client, name string, _ ...Option) *RWMutex {
 	t := engine.NewTarget((*engine.Client)(c), name)
 	m := &RWMutex{write: engine.NewLock(t, driver.Label{Kind: driver.Writer})}
 	m.reader.lock = engine.NewLock(t, driver.Label{Kind: driver.Reader})
-	m.shape, m.reader.shape = engine.NewShape(&m.write), engine.NewShape(&m.reader.lock)
+	m.shape, m.reader.shape = engine.NewShape(m, &m.write), engine.NewShape(&m.reader, &m.reader.lock)
 	return m
 }
 

@@ -53,7 +53,7 @@ func (s *Semaphore) TryAcquire(ctx context.Context, n int) (*coord.Hold, error) 
 func (s *Semaphore) Permits(n int) coord.Locker {
 	t := s.target.InRange("the number of permits", n, engine.MaxSize)
 	p := &permits{lock: engine.NewLock(t, driver.Label{Kind: driver.Permit, Weight: n, Size: s.size})}
-	p.Shape = engine.NewShape(&p.lock)
+	p.Shape = engine.NewShape(p, &p.lock)
 	return p
 }
 
@@ -61,7 +61,9 @@ func (s *Semaphore) Permits(n int) coord.Locker {
 // until a size of 0 removes it. Holders keep their permits. Waiters that ask for
 // more than the new size fail with [coord.ErrInvalid]. While an override is
 // stored, clients may differ in the size that they give to New.
-func (s *Semaphore) Resize(ctx context.Context, size int) error { return s.target.Resize(ctx, size) }
+func (s *Semaphore) Resize(ctx context.Context, size int) error {
+	return engine.Wrap("resize", s.target.Name, s.target.Resize(ctx, size))
+}
 
 type permits struct {
 	engine.Shape

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
@@ -21,6 +22,7 @@ type Client struct {
 	cancel    context.CancelFunc
 	tasks     sync.WaitGroup
 	closeOnce sync.Once
+	setback   atomic.Pointer[setback] // the latest
 
 	mu       sync.Mutex
 	closed   bool
@@ -110,21 +112,26 @@ func (c *Client) Go(fn func()) error {
 
 // keepSession renews s until it is lost, then replaces it, until the client closes.
 func (c *Client) keepSession(s *session) {
+	const hasty = 3 // sessions in a row that are replaced at once, however short they were
+	retry, failures := c.newRetry(), 0
 	for {
-		s.run()
-		c.tasks.Go(s.retire)
-		for retry := c.newRetry(); ; {
-			next, err := c.connect(c.ctx)
-			if err == nil {
-				s = next
-				break
+		if start := time.Now(); s != nil {
+			s.run()
+			c.tasks.Go(s.retire)
+			if time.Since(start) > s.ttl/10 {
+				retry, failures = c.newRetry(), 0
 			}
-			if c.ctx.Err() != nil {
-				return
-			}
-			// Callers are told of a permanent fault, but someone may still mend it.
-			c.cfg.Logger.Error("interlock: the store refuses a new session", "error", err)
+		}
+		if failures++; failures > hasty || s == nil {
 			retry.pause(c.ctx)
+		}
+		var err error
+		switch s, err = c.connect(c.ctx); {
+		case err == nil:
+		case c.ctx.Err() != nil:
+			return
+		default: // callers are told of a permanent fault, but someone may still mend it
+			c.cfg.Logger.Error("interlock: the store refuses a new session", "error", err)
 		}
 	}
 }
@@ -218,6 +225,9 @@ func (c *Client) unanswered(ctx context.Context, start time.Time) error {
 	c.mu.Lock()
 	fault := c.fault
 	c.mu.Unlock()
+	if last := c.setback.Load(); fault == nil && last != nil && !last.at.Before(start) {
+		fault = last.err
+	}
 	if waited := time.Since(start); fault == nil && waited >= suspicious {
 		fault = fmt.Errorf("no answer in %v", waited.Round(time.Millisecond))
 	}

@@ -93,6 +93,10 @@ func (q *queue) follow(e driver.Entry) {
 			q.trusted, q.doubted, q.wanted = false, true, true
 		default:
 			q.failWaiters(err)
+			if t := q.tickets[e.ID]; t != nil {
+				t.fail(blind(err))
+			}
+			delete(q.follows, e.ID) // the next ticket asks again
 		}
 		q.advance()
 	})

@@ -58,6 +58,7 @@ func (g *Group) Require(n int) bool {
 
 // Add makes m a member. If the group has ended, it releases m instead.
 func (g *Group) Add(m *Hold) {
+	g.hold.check() // m must not paper over a time without enough members
 	g.mu.Lock()
 	over := g.hold.ended() != nil
 	if !over {

@@ -102,6 +102,9 @@ func (h *Hold) ID() string { return h.ticket.claim.ID }
 func (h *Hold) Err() error {
 	for _, outer := range h.enclosing {
 		outer.check()
+		if err := outer.ended(); errors.Is(err, ErrLost) {
+			h.lose(err)
+		}
 	}
 	h.check()
 	return h.ended()
@@ -118,6 +121,9 @@ func (h *Hold) check() {
 	if h.group != nil {
 		for _, m := range h.group.Members() {
 			m.check()
+			if err := m.ended(); errors.Is(err, ErrLost) && h.group.short() {
+				h.lose(err)
+			}
 		}
 		return
 	}

@@ -72,9 +72,11 @@ func (s *session) entries(ctx context.Context, t Target, kind driver.Kind) ([]En
 		if leased[e.ID] {
 			continue
 		}
-		// After a Resize, holders stay on although the rule would not admit them now.
-		holding := ahead.admits(r, r.limit(override)) && (r.kind != driver.Permit || s.curator == nil)
-		entries = append(entries, newEntry(t.topic(driver.Queue), e, holding || r.kind == driver.Party))
+		holding := ahead.admits(r, r.limit(override)) || r.kind == driver.Party
+		if r.kind == driver.Permit {
+			holding = s.curator == nil && (holding || bytes.Contains(e.Data, surplusMark))
+		}
+		entries = append(entries, newEntry(t.topic(driver.Queue), e, holding))
 		ahead.add(r)
 	}
 	return entries, err

@@ -63,7 +63,7 @@ func (q *queue) refresh() {
 		} else {
 			q.abortListing()
 			q.wanted = false
-			q.failWaiters(err)
+			q.failAll(err)
 		}
 		q.advance()
 	})

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"strings"
 	"time"
 
@@ -69,67 +68,4 @@ func (l *Lock) newTicket(span trace.Span, holds []holdRef) *ticket {
 	}
 	t.claim.ID = label.NewID()
 	return t
-}
-
-// A Locker is a coord.Locker, whose type this package cannot name.
-type Locker any
-
-// A Shape is what a Locker is made of. The Lockers of this module embed one,
-// under an unexported name, and so show it without exporting a method.
-type Shape struct {
-	locks []*Lock
-	limit *time.Duration
-}
-
-// NewShape returns the shape of a Locker that acquires all of locks.
-func NewShape(locks ...*Lock) Shape { return Shape{locks: locks} }
-
-func (s Shape) shape() Shape { return s }
-
-// ShapeOf returns the locks that l acquires, or none if it is opaque, and its
-// limit on the wait, if it has one.
-func ShapeOf(l Locker) (locks []*Lock, limit *time.Duration) {
-	shaped, ok := l.(interface{ shape() Shape })
-	if !ok {
-		return nil, nil
-	}
-	return shaped.shape().locks, shaped.shape().limit
-}
-
-// Limited returns the shape of locks under the least of limits, which may be nil.
-func Limited(locks []*Lock, limits ...*time.Duration) Shape {
-	s := Shape{locks: locks}
-	for _, limit := range limits {
-		if s.limit == nil || limit != nil && *limit < *s.limit {
-			s.limit = limit
-		}
-	}
-	return s
-}
-
-// Within returns acquire with a limit on its wait. Zero or less means not to wait.
-func Within(limit time.Duration, acquire AcquireFunc) AcquireFunc {
-	return func(ctx context.Context, mode Mode) (*Hold, error) {
-		if limit <= 0 {
-			return acquire(ctx, Try)
-		}
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		return acquire(ctx, mode)
-	}
-}
-
-// An AcquireFunc takes some lock.
-type AcquireFunc func(context.Context, Mode) (*Hold, error)
-
-// Adapt makes an AcquireFunc of a Locker's two methods, whose holds are of type H.
-func Adapt[H any](lock, try func(context.Context) (H, error), inner func(H) *Hold) AcquireFunc {
-	return func(ctx context.Context, mode Mode) (*Hold, error) {
-		acquire := lock
-		if mode == Try {
-			acquire = try
-		}
-		h, err := acquire(ctx)
-		return inner(h), err
-	}
 }

@@ -20,6 +20,7 @@ type meta struct {
 	Holds      []holdRef `json:"holds,omitempty"`      // what the owner holds while it waits
 	Downgraded bool      `json:"downgraded,omitempty"` // a Writer that is now a Reader
 	Token      int64     `json:"token,omitempty"`      // the token it had as a Writer
+	Surplus    bool      `json:"surplus,omitempty"`    // it holds permits beyond a size that has shrunk
 }
 
 type holdRef struct {
@@ -30,8 +31,9 @@ type holdRef struct {
 const metaFormat = 1
 
 var (
-	// downgradedMark cannot occur inside a JSON string, where quotes are escaped.
+	// These cannot occur inside a JSON string, where quotes are escaped.
 	downgradedMark = []byte(`"downgraded":true`)
+	surplusMark    = []byte(`"surplus":true`)
 	// revokeMark is the data by which Curator asks a holder to release.
 	revokeMark = []byte("__REVOKE__")
 

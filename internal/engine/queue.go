@@ -2,6 +2,7 @@ package engine
 
 import (
 	"container/list"
+	"fmt"
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
@@ -169,10 +170,16 @@ func (q *queue) watch(t *ticket) {
 }
 
 func (q *queue) onSettled() {
-	for _, sub := range []*subscription{q.entries, q.size} {
-		if sub != nil && sub.w.err != nil {
-			q.failWaiters(sub.w.err)
-		}
+	// A refused watch is dropped, so that the next ticket asks for it again.
+	if sub := q.entries; sub != nil && sub.w.err != nil {
+		q.failAll(sub.w.err)
+		q.entries = nil
+		sub.cancel()
+	}
+	if sub := q.size; sub != nil && sub.w.err != nil {
+		q.failWaiters(sub.w.err)
+		q.size = nil
+		sub.cancel()
 	}
 	q.wanted = true
 	q.advance()
@@ -194,6 +201,16 @@ func (q *queue) failWaiters(err error) {
 		}
 	}
 }
+
+// failAll ends holds too: one that could not learn of its removal must not go on.
+func (q *queue) failAll(err error) {
+	q.failWaiters(err)
+	for _, t := range q.tickets {
+		t.fail(blind(err))
+	}
+}
+
+func blind(err error) error { return fmt.Errorf("%w: its entry cannot be watched: %w", ErrLost, err) }
 
 // after runs fn under c.mu after d, unless the queue or its session is gone by then.
 func (q *queue) after(d time.Duration, fn func()) *time.Timer {

@@ -41,6 +41,12 @@ func (r *retry) pause(ctx context.Context) {
 	}
 }
 
+// A setback is a passing fault of one request, such as a store that is full.
+type setback struct {
+	err error
+	at  time.Time
+}
+
 // errNotSent is call's answer when ctx ended before the driver was asked.
 var errNotSent = errors.New("the request was not sent")
 
@@ -62,6 +68,8 @@ func (s *session) call(ctx context.Context, fn func(context.Context) error) erro
 	err := fn(attempt)
 	if errors.Is(err, driver.ErrExpired) {
 		s.Expired()
+	} else if !driver.IsDefinite(err) && ctx.Err() == nil {
+		s.c.setback.Store(&setback{err, time.Now()})
 	}
 	return err
 }

@@ -136,9 +136,9 @@ func (t *ticket) remove() bool {
 		s.unlocked(func() {
 			err = s.call(s.ctx, func(ctx context.Context) error { return s.store.Remove(ctx, q.topic, entry) })
 		})
-		gone := errors.Is(err, driver.ErrGone)
+		gone := errors.Is(err, driver.ErrGone) || errors.Is(err, driver.ErrExpired)
 		// Even a permanent refusal is retried: nothing else frees the lock.
-		if err != nil && !gone && !errors.Is(err, driver.ErrExpired) {
+		if err != nil && !gone {
 			t.asked = true
 			return false
 		}

@@ -2,38 +2,9 @@ package engine
 
 import (
 	"context"
-	"fmt"
-	"strconv"
 
 	"github.com/interlock/interlock/internal/driver"
 )
-
-// Resize stores an override of a semaphore's size. 0 removes it.
-func (t Target) Resize(ctx context.Context, size int) error {
-	if size != 0 {
-		t = t.InRange("the size", size, MaxSize)
-	}
-	cell := t.Cell(SizeCell)
-	if size == 0 {
-		return Wrap("resize", t.Name, cell.Delete(ctx, nil))
-	}
-	return Wrap("resize", t.Name, cell.Update(ctx, nil, func(State) ([]byte, error) {
-		return strconv.AppendInt(nil, int64(size), 10), nil
-	}))
-}
-
-// readOverride returns a semaphore's stored size, or 0.
-func (s *session) readOverride(ctx context.Context, name string) (int, error) {
-	record, err := s.store.Get(ctx, driver.Topic{Space: driver.Sizes, Name: name})
-	if err != nil || len(record.Data) == 0 {
-		return 0, err
-	}
-	size, err := strconv.Atoi(string(record.Data))
-	if err != nil || size < 1 {
-		return 0, fmt.Errorf("%w: the stored size %.20q is not a positive number", ErrMismatch, record.Data)
-	}
-	return size, nil
-}
 
 // gated reports whether t's grant only brings it to the head of Curator's gate,
 // from where it must still move among the leases.

@@ -1,0 +1,234 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/interlock/interlock/barrier"
+	"github.com/interlock/interlock/coord"
+	_ "github.com/interlock/interlock/coord/memory"
+	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/engine"
+	"github.com/interlock/interlock/mutex"
+)
+
+// These tests script what a real store does too rarely to be caught at it.
+
+var errNoReply = errors.New("no reply")
+
+// A script is a memory store that fails as its fields say.
+type script struct {
+	driver.Store
+	quietExpiry  bool          // Events.Expired is never called
+	refuseWatch  bool          // Watch fails for good
+	expireAtOnce bool          // Enqueue says that the session has expired
+	holdEnqueue  bool          // a first Enqueue stays in the network, until late is called
+	failRemove   bool          // the first Remove begins an outage without end
+	renewalTime  time.Duration // how long Renew takes
+
+	late     func()
+	down     atomic.Bool
+	sessions atomic.Int64
+	latest   atomic.Pointer[scripted]
+}
+
+type scripted struct {
+	driver.Session
+	script *script
+}
+
+type quiet struct{ driver.Events }
+
+func (quiet) Expired() {}
+
+func (s *script) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.Session, error) {
+	if s.down.Load() {
+		return nil, errNoReply
+	}
+	if s.quietExpiry {
+		cfg.Events = quiet{cfg.Events}
+	}
+	s.sessions.Add(1)
+	session, err := s.Store.Connect(ctx, cfg)
+	s.latest.Store(&scripted{session, s})
+	return s.latest.Load(), err
+}
+
+func (s *scripted) Renew(ctx context.Context) (time.Time, error) {
+	if s.script.down.Load() {
+		return time.Time{}, errNoReply
+	}
+	since, err := s.Session.Renew(ctx)
+	select {
+	case <-time.After(s.script.renewalTime):
+		return since, err
+	case <-ctx.Done():
+		return since, ctx.Err()
+	}
+}
+
+func (s *scripted) Watch(ctx context.Context, t driver.Topic) error {
+	if s.script.refuseWatch {
+		return driver.Permanent(errors.New("no right to subscribe"))
+	}
+	return s.Session.Watch(ctx, t)
+}
+
+func (s *scripted) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
+	switch {
+	case s.script.expireAtOnce:
+		return driver.Entry{}, nil, driver.ErrExpired
+	case s.script.holdEnqueue && !c.Retry:
+		s.script.late = func() { _, _, _ = s.Session.Enqueue(ctx, t, c) }
+		return driver.Entry{}, nil, errNoReply
+	}
+	return s.Session.Enqueue(ctx, t, c)
+}
+
+func (s *scripted) List(ctx context.Context, t driver.Topic, k driver.Kind, f driver.Freshness) ([]driver.Entry, error) {
+	if s.script.down.Load() {
+		return nil, errNoReply
+	}
+	return s.Session.List(ctx, t, k, f)
+}
+
+func (s *scripted) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
+	if s.script.failRemove {
+		s.script.down.Store(true)
+		return errNoReply
+	}
+	return s.Session.Remove(ctx, t, e)
+}
+
+// play runs test on fake time, with a client on s and a healthy rival.
+func play(t *testing.T, s *script, test func(t *testing.T, c, rival *coord.Client)) {
+	synctest.Test(t, func(t *testing.T) {
+		url := "mem://" + driver.Label{}.NewID()
+		var err error
+		s.Store, err = driver.Open(url)
+		must(t, err)
+		c, err := engine.Open(t.Context(), s)
+		must(t, err)
+		defer c.Close()
+		rival, err := coord.Open(t.Context(), url)
+		must(t, err)
+		defer rival.Close()
+		test(t, (*coord.Client)(c), rival)
+	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func lock(t *testing.T, c *coord.Client) *coord.Hold {
+	t.Helper()
+	h, err := coord.MaxWait(mutex.New(c, "x"), time.Minute).Lock(t.Context())
+	must(t, err)
+	return h
+}
+
+func wantLost(t *testing.T, err error) {
+	t.Helper()
+	if !errors.Is(err, coord.ErrLost) {
+		t.Errorf("got %v, want ErrLost", err)
+	}
+}
+
+func TestReleaseReportsAnUnannouncedExpiry(t *testing.T) {
+	s := &script{quietExpiry: true}
+	play(t, s, func(t *testing.T, c, rival *coord.Client) {
+		h := lock(t, c)
+		must(t, s.latest.Load().End(t.Context()))
+		lock(t, rival)
+		wantLost(t, h.Release())
+	})
+}
+
+func TestHoldThatCannotBeWatchedEnds(t *testing.T) {
+	play(t, &script{refuseWatch: true}, func(t *testing.T, c, rival *coord.Client) {
+		h := lock(t, c)
+		time.Sleep(time.Second)
+		wantLost(t, h.Release())
+
+		lock(t, rival)
+		for range 2 {
+			if _, err := coord.MaxWait(mutex.New(c, "x"), time.Minute).Lock(t.Context()); !driver.IsPermanent(err) {
+				t.Errorf("a waiter got %v, want the refusal", err)
+			}
+		}
+	})
+}
+
+func TestShortLivedSessionsAreReplacedWithBackoff(t *testing.T) {
+	s := &script{expireAtOnce: true}
+	play(t, s, func(t *testing.T, c, _ *coord.Client) {
+		_, err := coord.MaxWait(mutex.New(c, "x"), time.Second).Lock(t.Context())
+		if n := s.sessions.Load(); !errors.Is(err, context.DeadlineExceeded) || n > 20 {
+			t.Errorf("%d sessions in a second; Lock: %v", n, err)
+		}
+	})
+}
+
+func TestLateEnqueueDoesNotReviveABrokenHold(t *testing.T) {
+	s := &script{holdEnqueue: true}
+	play(t, s, func(t *testing.T, c, rival *coord.Client) {
+		h := lock(t, c)
+		must(t, rival.Break(t.Context(), "x"))
+		lock(t, rival)
+		s.late()
+		time.Sleep(time.Second)
+		wantLost(t, h.Err())
+	})
+}
+
+func TestLateEnqueueLeavesNoOrphan(t *testing.T) {
+	s := &script{holdEnqueue: true}
+	play(t, s, func(t *testing.T, c, rival *coord.Client) {
+		must(t, lock(t, c).Release())
+		time.Sleep(20 * time.Second)
+		s.late()
+		lock(t, rival)
+	})
+}
+
+func TestSlowRenewalsKeepTheSession(t *testing.T) {
+	play(t, &script{renewalTime: 3 * time.Second}, func(t *testing.T, c, _ *coord.Client) {
+		h := lock(t, c)
+		time.Sleep(time.Hour)
+		must(t, h.Err())
+	})
+}
+
+func TestLeaveOutlastsNoSession(t *testing.T) {
+	play(t, &script{failRemove: true}, func(t *testing.T, c, _ *coord.Client) {
+		m, err := barrier.NewDouble(c, "d", 1).Enter(t.Context())
+		must(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		must(t, m.Leave(ctx))
+		must(t, ctx.Err())
+	})
+}
+
+func TestLossIsSeenAtOnceFromInnerHolds(t *testing.T) {
+	play(t, &script{}, func(t *testing.T, c, rival *coord.Client) {
+		for range 200 {
+			outer := lock(t, c)
+			inner, err := mutex.New(rival, "y").Lock(outer.Context())
+			must(t, err)
+			go (*engine.Client)(c).Expire()
+			<-outer.Context().Done()
+			wantLost(t, inner.Release())
+			wantLost(t, outer.Release())
+			time.Sleep(2 * time.Second)
+		}
+	})
+}
