@@ -26,6 +26,7 @@ type dialer struct {
 	hosts    []string
 	tls      *tls.Config
 	log      *slog.Logger
+	ttl      time.Duration
 	patience time.Duration // for one host to connect and answer the handshake
 
 	attempts  int
@@ -47,7 +48,7 @@ func newDialer(ctx context.Context, cfg Config, sc driver.SessionConfig) *dialer
 
 // established shortens the wait for each host, so that one that accepts
 // connections and stays silent cannot use up a session of the given length.
-func (d *dialer) established(ttl time.Duration) { d.patience = max(ttl/12, minPatience) }
+func (d *dialer) established(ttl time.Duration) { d.ttl, d.patience = ttl, max(ttl/12, minPatience) }
 
 // next returns a connection to the next host that accepts one. It fails only
 // when alive ends, which also closes the connection.
@@ -119,6 +120,9 @@ func (d *dialer) failed(host string, err error) {
 	if !slices.ContainsFunc(d.failures, func(err error) bool { return !isRefusedCertificate(err) }) {
 		all = driver.Permanent(all)
 	}
+	if slices.ContainsFunc(d.failures, isTimeout) { // the link may only be slow
+		d.patience = max(d.patience, min(2*d.patience, d.ttl/3))
+	}
 	d.failures = nil
 	select {
 	case d.exhausted <- all:
@@ -132,6 +136,11 @@ func (d *dialer) explain(err error) error {
 		return fmt.Errorf("%w (%s)", err, (*last).Error())
 	}
 	return err
+}
+
+func isTimeout(err error) bool {
+	failure, ok := errors.AsType[net.Error](err)
+	return ok && failure.Timeout()
 }
 
 // isRefusedCertificate reports whether either side rejected the other in TLS.

@@ -23,7 +23,7 @@ type enqueue struct {
 	*session
 	topic driver.Topic
 	claim driver.Claim
-	kind  driver.Kind
+	label driver.Label
 	dir   string
 
 	own     driver.Entry
@@ -33,7 +33,7 @@ type enqueue struct {
 
 func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
 	label, _ := driver.ParseID(c.ID)
-	q := &enqueue{session: s, topic: t, claim: c, kind: label.Kind, dir: s.layout.queueDir(t, label.Kind)}
+	q := &enqueue{session: s, topic: t, claim: c, label: label, dir: s.layout.queueDir(t, label.Kind)}
 	if _, err := inTurn(ctx, s, q.dir, c.ID, func() (struct{}, error) { return struct{}{}, q.run() }); err != nil {
 		return driver.Entry{}, nil, err
 	}
@@ -41,13 +41,26 @@ func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (
 }
 
 func (q *enqueue) run() error {
-	place := q.join
+	place, nodes := q.join, 1
 	if q.topic.Space == driver.Leases {
-		place = q.lease
+		place, nodes = q.lease, max(q.label.Weight, 1)
 	}
-	if err := place(); err != nil {
+	key := budgetKey{q.topic.Space, q.claim.ID}
+	if err := q.budget.reserve(key, q.dir, nodes); err != nil {
 		return err
 	}
+	err := place()
+	if err == nil {
+		err = q.complete()
+	}
+	if err != nil && !q.claim.Retry && driver.IsDefinite(classify(q.dir, err)) { // no Remove will follow
+		q.budget.release(key)
+	}
+	return err
+}
+
+// complete checks the new entry's number and adds the listing.
+func (q *enqueue) complete() error {
 	if nodeAt(q.own.Ref).overflowed() {
 		return q.restartSequence()
 	}
@@ -68,7 +81,7 @@ func (q *enqueue) run() error {
 	return nil
 }
 
-func (q *enqueue) fetchListing() { q.listing, q.listErr = q.list(q.topic, q.kind) }
+func (q *enqueue) fetchListing() { q.listing, q.listErr = q.list(q.topic, q.label.Kind) }
 
 // undoIfRefused removes the entry if err is permanent, which promises that
 // nothing was applied.
@@ -88,14 +101,14 @@ func (q *enqueue) join() (err error) {
 			return err
 		}
 	}
-	w := &write{path: q.dir + "/" + namePrefix(q.claim.ID, q.kind), create: true, data: q.claim.Data}
+	w := &write{path: q.dir + "/" + namePrefix(q.claim.ID, q.label.Kind), create: true, data: q.claim.Data}
 	if q.claim.WantList {
 		w.list = q.fetchListing
 	}
 	if err := q.withParents(q.dir, func() error { return q.submit(q.topic.Name, w) }); err != nil {
 		return err
 	}
-	q.own = driver.Entry{ID: q.claim.ID, Kind: q.kind, Token: w.zxid, Data: notNil(q.claim.Data), Ref: w.created}
+	q.own = driver.Entry{ID: q.claim.ID, Kind: q.label.Kind, Token: w.zxid, Data: notNil(q.claim.Data), Ref: w.created}
 	return nil
 }
 
@@ -124,6 +137,9 @@ func (q *enqueue) lease() error {
 			q.own.Token = results[len(ops)-1].Stat.Czxid
 		case errors.Is(err, zk.ErrNoNode) && failedOp(results) == 0: // an earlier attempt may have taken it
 			q.own, err = q.read(q.topic, q.own)
+		}
+		if err == nil {
+			q.budget.release(budgetKey{driver.Queue, q.claim.ID})
 		}
 		return err
 	})

@@ -89,19 +89,29 @@ func (s *session) Rewrite(ctx context.Context, t driver.Topic, e driver.Entry, d
 
 func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
 	_, err := inTurn(ctx, s, s.layout.path(t.Name), e.ID, func() (struct{}, error) {
-		found, err := s.locate(t, e)
-		if err == nil {
-			return struct{}{}, s.remove(found.Ref)
-		}
-		if errors.Is(err, driver.ErrGone) {
-			// The claim may have got as far as making a parent.
-			label, _ := driver.ParseID(e.ID)
-			if touchErr := s.touch(s.layout.queueDir(t, label.Kind)); touchErr != nil && !errors.Is(touchErr, zk.ErrNoAuth) {
-				err = touchErr
-			}
+		err := s.withdraw(t, e)
+		if err == nil || errors.Is(err, driver.ErrGone) {
+			s.budget.release(budgetKey{t.Space, e.ID})
 		}
 		return struct{}{}, err
 	})
+	return err
+}
+
+// withdraw removes an entry, or else tidies up after a claim that may have got
+// only as far as making a parent.
+func (s *session) withdraw(t driver.Topic, e driver.Entry) error {
+	e, err := s.locate(t, e)
+	if err == nil {
+		return s.remove(e.Ref)
+	}
+	if errors.Is(err, driver.ErrGone) {
+		label, _ := driver.ParseID(e.ID)
+		dir := s.layout.queueDir(t, label.Kind)
+		if err := s.touch(dir); err != nil && !driver.IsPermanent(classify(dir, err)) {
+			return err
+		}
+	}
 	return err
 }
 

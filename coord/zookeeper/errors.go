@@ -31,7 +31,7 @@ func classify(path string, err error) error {
 	case errors.Is(err, zk.ErrSessionExpired):
 		return driver.ErrExpired
 	case errors.Is(err, zk.ErrShortBuffer):
-		return fmt.Errorf("%w: zookeeper: a request for %.80q exceeds 1 MiB; use a shorter name or fewer permits", driver.ErrInvalid, path)
+		return fmt.Errorf("%w: zookeeper: a request for %.80q exceeds jute.maxbuffer; use a shorter name or fewer permits", driver.ErrInvalid, path)
 	case refused:
 		return driver.Permanent(fmt.Errorf("zookeeper: %q: %s", path, why))
 	}

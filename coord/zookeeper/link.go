@@ -13,10 +13,6 @@ import (
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// maxRequest is the server's default jute.maxbuffer. It drops the connection
-// of a client that sends more, so the library's buffer is made to refuse first.
-const maxRequest = 1<<20 - 1
-
 // A link runs one zk.Conn for exactly one session, and gives its blocking
 // methods a context.
 type link struct {
@@ -53,7 +49,9 @@ func (l *link) open(ctx context.Context, cfg Config, sc driver.SessionConfig) er
 	var err error
 	l.conn, l.stopped, err = zk.Connect(cfg.Hosts, min(sc.TTL, math.MaxInt32*time.Millisecond),
 		zk.WithHostProvider(anyHost{}), zk.WithDialer(l.dial), zk.WithEventCallback(l.notice),
-		zk.WithLogger(silent{}), zk.WithLogInfo(false), zk.WithMaxConnBufferSize(maxRequest))
+		zk.WithLogger(silent{}), zk.WithLogInfo(false),
+		// The server hangs up on a larger request, so the library must refuse it first.
+		zk.WithMaxConnBufferSize(cfg.MaxBuffer))
 	if err != nil {
 		l.cancel()
 		return fmt.Errorf("zookeeper: %w", err)
@@ -101,7 +99,6 @@ func (l *link) connected(s *socket) {
 	switch {
 	case l.socket == nil:
 		l.granted = s.granted
-		l.dialer.established(s.granted)
 	case s.granted < l.granted:
 		// This server has a lower maxSessionTimeout, which voids the deadlines
 		// that holders rely on.
@@ -109,6 +106,7 @@ func (l *link) connected(s *socket) {
 		return
 	}
 	l.socket = s
+	l.dialer.established(l.granted)
 	l.watches.begin(s)
 	close(l.ready)
 }
@@ -136,7 +134,7 @@ func (l *link) close() {
 	l.standIn.await()
 	l.calls.Wait()
 	l.conn.Close()
-	for range l.stopped { //nolint:revive // drained until closed
+	for range l.stopped {
 	}
 	l.standIn.wait()
 }

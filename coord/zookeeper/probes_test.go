@@ -24,8 +24,8 @@ func TestRenewalNeverOutrunsTheLeader(t *testing.T) {
 			if ping.Before(received) && active {
 				extended = ping
 			}
-			if ping.Before(received) {
-				ping = ping.Add((received.Sub(ping)/halfTick + 1) * halfTick)
+			if late := received.Sub(ping); late > 0 {
+				ping = received.Add(halfTick - late%halfTick)
 			}
 			active = true
 			if since := ps.confirm(probe{sent, now}, greeted, ttl); since.After(extended) {

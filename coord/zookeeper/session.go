@@ -27,6 +27,7 @@ type session struct {
 	sizes   *sizeCache
 	writes  *batch.Sender[*write]
 	turns   turns
+	budget  *budget
 	syncs   atomic.Int64
 
 	standalone bool
@@ -40,7 +41,7 @@ var _ interface {
 } = (*session)(nil)
 
 func newSession(cfg Config, events driver.Events) *session {
-	s := &session{layout: layout{cfg.Root}, acl: cfg.ACL}
+	s := &session{layout: layout{cfg.Root}, acl: cfg.ACL, budget: newBudget(cfg.MaxBuffer)}
 	s.sizes = &sizeCache{dir: s.layout.recordDir(driver.Sizes)}
 	s.watches = newWatches(events, s.sizes)
 	s.link = newLink(s.watches)
@@ -71,7 +72,11 @@ func (s *session) TTL() time.Duration { return s.link.granted }
 
 func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	began := time.Now()
+	var greeted time.Time
 	p, err := call(ctx, s.link, configPath, func() (probe, error) {
+		// Only a handshake before the probe counts: a later one may have been
+		// with a leader that has lost its quorum.
+		greeted = s.link.greeted()
 		sent := time.Now()
 		err := s.roundTheQuorum()
 		return probe{sent: sent, answered: time.Now()}, err
@@ -85,7 +90,7 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	if s.standalone {
 		return p.sent, nil
 	}
-	return s.probes.confirm(p, s.link.greeted(), s.TTL()), nil
+	return s.probes.confirm(p, greeted, s.TTL()), nil
 }
 
 func (s *session) End(ctx context.Context) error {

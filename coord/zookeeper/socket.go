@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,7 +101,7 @@ func (s *socket) Write(frame []byte) (int, error) {
 	switch op, path := parseRequest(frame); op {
 	case opExists, opGetData, opGetChildren:
 		if s.watches.arm(watchKey{string(path), op == opGetChildren}) {
-			frame[len(frame)-1] = 1
+			out = append(slices.Clip(frame[:len(frame)-1]), 1) // the last byte is the watch flag
 		}
 	case opSync, opMulti:
 		if sent, ok := s.onSend.Load(string(path)); ok {

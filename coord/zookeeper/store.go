@@ -1,9 +1,11 @@
 package zookeeper
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-zookeeper/zk"
@@ -11,10 +13,22 @@ import (
 	"github.com/interlock/interlock/internal/driver"
 )
 
-const scheme = "zk"
+const (
+	scheme         = "zk"
+	maxBufferParam = "maxbuffer"
+
+	// defaultMaxBuffer is the server's default jute.maxbuffer.
+	defaultMaxBuffer = 1<<20 - 1
+	// largestMaxBuffer bounds the buffer that each session allocates.
+	largestMaxBuffer = 256 << 20
+)
+
+var errBadMaxBuffer = fmt.Errorf("%w: zookeeper: %s must be a number of bytes from %d to %d",
+	driver.ErrInvalid, maxBufferParam, defaultMaxBuffer, largestMaxBuffer)
 
 func init() {
-	driver.Register(driver.Scheme{Name: scheme, DefaultPort: zk.DefaultPort, Params: driver.TLSParams, Open: storeAt})
+	params := append([]string{maxBufferParam}, driver.TLSParams...)
+	driver.Register(driver.Scheme{Name: scheme, DefaultPort: zk.DefaultPort, Params: params, Open: storeAt})
 }
 
 // A store is a Config that was checked and completed.
@@ -25,7 +39,15 @@ func storeAt(loc driver.Location) (driver.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newStore(Config{Hosts: loc.Hosts, Root: loc.Path, User: loc.User, Password: loc.Password, TLS: secure})
+	cfg := Config{Hosts: loc.Hosts, Root: loc.Path, User: loc.User, Password: loc.Password, TLS: secure}
+	if text, ok := loc.Params[maxBufferParam]; ok {
+		size, err := strconv.ParseInt(text, 0, 32) // like the server, it takes hex too
+		if err != nil {
+			return nil, errBadMaxBuffer
+		}
+		cfg.MaxBuffer = int(size)
+	}
+	return newStore(cfg)
 }
 
 func newStore(cfg Config) (driver.Store, error) {
@@ -36,7 +58,10 @@ func newStore(cfg Config) (driver.Store, error) {
 	if cfg.Root, err = driver.CleanRoot(cfg.Root); err != nil {
 		return nil, fmt.Errorf("zookeeper: root: %w", err)
 	}
+	cfg.MaxBuffer = cmp.Or(cfg.MaxBuffer, defaultMaxBuffer)
 	switch {
+	case cfg.MaxBuffer < defaultMaxBuffer || cfg.MaxBuffer > largestMaxBuffer:
+		return nil, errBadMaxBuffer
 	case cfg.User == "" && cfg.Password != "":
 		return nil, fmt.Errorf("%w: zookeeper: the login has a password but no user", driver.ErrInvalid)
 	case strings.Contains(cfg.User, ":"):

@@ -32,6 +32,9 @@ type Config struct {
 	ACL []zk.ACL
 	// TLS, if set, secures the connections.
 	TLS *tls.Config
+	// MaxBuffer is the servers' jute.maxbuffer, in bytes, if that was raised. It
+	// bounds the size of a request and how many entries one client can have.
+	MaxBuffer int
 }
 
 // Open connects to ZooKeeper. It is [coord.Open] for what a URL cannot carry.

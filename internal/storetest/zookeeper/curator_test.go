@@ -100,7 +100,7 @@ func TestRequestReleaseStrandsNoLatch(t *testing.T) {
 	check(t, err)
 	j := java(t, "latch", path, "java")
 	j.want("false", "acquire", briefly)
-	t.Log("RequestRelease:", c.RequestRelease(bounded(t), path))
+	wantError(t, c.RequestRelease(bounded(t), path), coord.ErrInvalid)
 	j.want("false", "acquire", briefly)
 	check(t, held.Release())
 	j.want("true", "acquire", forLong)

@@ -15,11 +15,13 @@ import (
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/coord/zookeeper"
+	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/faultproxy"
 	"github.com/interlock/interlock/internal/testserver"
 	"github.com/interlock/interlock/internal/testserver/curator"
 	"github.com/interlock/interlock/internal/testserver/zkserver"
 	"github.com/interlock/interlock/mutex"
+	"github.com/interlock/interlock/semaphore"
 )
 
 func open(t *testing.T, url string, opts ...coord.Option) *coord.Client {
@@ -163,10 +165,11 @@ func TestServerOfAnotherKind(t *testing.T) {
 func TestBadConfig(t *testing.T) {
 	hosts := shared.Get(t).Addrs()
 	for cause, cfg := range map[string]zookeeper.Config{
-		"no host": {},
-		"root":    {Hosts: hosts, Root: "a/../b"},
-		"no user": {Hosts: hosts, Password: "secret"},
-		"colon":   {Hosts: hosts, User: "app:secret"},
+		"no host":   {},
+		"maxbuffer": {Hosts: hosts, MaxBuffer: 1024},
+		"root":      {Hosts: hosts, Root: "a/../b"},
+		"no user":   {Hosts: hosts, Password: "secret"},
+		"colon":     {Hosts: hosts, User: "app:secret"},
 	} {
 		_, err := zookeeper.Open(bounded(t), cfg)
 		wantError(t, err, coord.ErrInvalid)
@@ -227,6 +230,40 @@ func TestSequenceOverflow(t *testing.T) {
 		wantRefusal(t, err, "sequence numbers", obstacle)
 	}
 	wantEqual(t, "entries", len(children(t, conn, "/data")), 0)
+}
+
+// A server cannot read the record that ends a session whose paths exceed twice jute.maxbuffer.
+func TestFullestSessionSparesTheServers(t *testing.T) {
+	name := "/" + strings.Repeat("x", 1000)
+	for _, limit := range []struct {
+		servers zkserver.Config
+		query   string
+		leases  int
+	}{
+		{zkserver.Config{Nodes: 3}, "", 18},
+		{zkserver.Config{JVMFlags: []string{"-Djute.maxbuffer=0x200000"}}, "?maxbuffer=0x200000", 38},
+	} {
+		t.Run(limit.query, func(t *testing.T) {
+			cluster := testserver.Require(t, limit.servers)
+			s, granted := connect(t, cluster.URL("")+limit.query, patience), 0
+			var err error
+			for ; granted <= limit.leases; granted++ {
+				gate := s.enqueue(driver.Topic{Space: driver.Queue, Name: name}, driver.Label{Kind: driver.Permit, Weight: 100, Size: 1024})
+				if _, _, err = s.Enqueue(s.ctx, driver.Topic{Space: driver.Leases, Name: name}, driver.Claim{ID: gate.ID, Replaces: &gate}); err != nil {
+					break
+				}
+			}
+			wantRefusal(t, err, "too many entries")
+			wantEqual(t, "leases", granted, limit.leases)
+			check(t, s.End(s.ctx))
+			check(t, cluster.Nodes[0].Restart())
+		})
+	}
+
+	permits := semaphore.New(open(t, shared.Get(t).URL("")), name, 1024).Permits(600)
+	for range 5 { // released entries count for nothing
+		check(t, lock(t, permits).Release())
+	}
 }
 
 func TestForeignNodes(t *testing.T) {

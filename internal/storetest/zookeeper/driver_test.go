@@ -50,8 +50,8 @@ func connect(t *testing.T, url string, ttl time.Duration) *session {
 	check(t, err)
 	s.Follower, s.Curator = s.Session.(driver.Follower), s.Session.(driver.Curator)
 	t.Cleanup(func() {
+		defer s.Close()
 		check(t, s.End(s.ctx))
-		s.Close()
 	})
 	return s
 }
@@ -194,7 +194,7 @@ func TestOversizedRequestSparesTheConnection(t *testing.T) {
 	name := "/" + strings.Repeat("x", driver.MaxName)
 	gate := s.enqueue(driver.Topic{Space: driver.Queue, Name: name}, driver.Label{Kind: driver.Permit, Weight: 1024, Size: 1024})
 	_, _, err := s.Enqueue(s.ctx, driver.Topic{Space: driver.Leases, Name: name}, driver.Claim{ID: gate.ID, Replaces: &gate})
-	wantError(t, err, driver.ErrInvalid, "1 MiB")
+	wantError(t, err, driver.ErrInvalid, "jute.maxbuffer")
 	s.wantList(queue, driver.Mutex)
 	wantEqual(t, "reconnects", len(s.events), 0)
 }
@@ -285,6 +285,16 @@ func TestExpiryOpensNoSecondSession(t *testing.T) {
 	wantEqual(t, "connections", route[0].Counters().Sub(before).Connections, 0)
 }
 
+func TestReconnectOverASlowLink(t *testing.T) {
+	cluster := shared.Get(t)
+	route := newRoute(t, cluster)
+	s := connect(t, cluster.URL("", route.Addrs()...), 12*time.Second)
+	route[0].Delay(600*time.Millisecond, 0) // a handshake takes longer than TTL/12
+	defer route[0].Heal()
+	route[0].Sever()
+	s.wantEvent("reset")
+}
+
 func TestRemovalWaitsForAnAbandonedClaim(t *testing.T) {
 	cluster, root := shared.Get(t), newPath()
 	route, conn := newRoute(t, cluster), plainClient(t, cluster)
@@ -299,7 +309,9 @@ func TestRemovalWaitsForAnAbandonedClaim(t *testing.T) {
 	}()
 	until(t, "the claim is under way", func() bool { return route[0].Counters().Sub(before).Writes > 0 })
 	cancel()
-	receive(t, "the claim", abandoned)
+	if err := receive(t, "the claim", abandoned); !errors.Is(err, context.Canceled) {
+		check(t, err)
+	}
 	check(t, s.Remove(s.ctx, queue, driver.Entry{ID: id}))
 	wantEqual(t, "nodes", len(children(t, conn, root+"/p")), 0)
 }

@@ -1,0 +1,52 @@
+package zookeeper
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/interlock/interlock/internal/driver"
+)
+
+// A budget counts the bytes in the paths of every entry that the session may
+// have. The server logs them all in the one record that ends the session. It
+// cannot read a record of over twice jute.maxbuffer, and then fails to restart.
+type budget struct {
+	limit int
+
+	mu    sync.Mutex
+	costs map[budgetKey]int
+	total int
+}
+
+func newBudget(maxBuffer int) *budget {
+	const headroom = 64 << 10
+	return &budget{limit: 2*maxBuffer - headroom, costs: map[budgetKey]int{}}
+}
+
+type budgetKey struct {
+	space driver.Space
+	id    string
+}
+
+// reserve makes room for an entry with the given number of nodes in dir. It is idempotent.
+func (b *budget) reserve(k budgetKey, dir string, nodes int) error {
+	const framing = lengthSize + len("/"+idPrefix+"_1024-"+leaseMarker) + seqDigits // the longest
+	cost := nodes * (len(dir) + len(k.id) + framing)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	total := b.total - b.costs[k] + cost
+	if total > b.limit {
+		return driver.Permanent(fmt.Errorf("zookeeper: this client has too many entries: their paths would exceed the %d bytes "+
+			"that a server can log when the session ends; use shorter names or more clients, "+
+			"or raise jute.maxbuffer on the servers and then %s", b.limit, maxBufferParam))
+	}
+	b.costs[k], b.total = cost, total
+	return nil
+}
+
+func (b *budget) release(k budgetKey) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.total -= b.costs[k]
+	delete(b.costs, k)
+}
