@@ -35,6 +35,7 @@ const (
 type dialer struct {
 	store    *store
 	patience time.Duration
+	slow     bool // no member answered in time, so each now gets longer
 	to       reporter
 
 	conn   *grpc.ClientConn // nil between members
@@ -48,14 +49,17 @@ func newDialer(st *store, ttl time.Duration, to reporter) *dialer {
 // open tries each member once. If none will do, a refusal outranks other errors.
 func (d *dialer) open(ctx context.Context) (*link, error) {
 	var failure error
+	var silent bool
 	hosts := d.store.cfg.Endpoints
 	for range hosts {
 		host := hosts[d.store.turn.Load()%uint64(len(hosts))]
 		l, err := d.openMember(ctx, host)
 		if err == nil {
+			d.slow = false
 			return l, nil
 		}
 		d.leave()
+		silent = silent || errors.Is(err, errSilent)
 		if !driver.IsPermanent(failure) {
 			failure = fmt.Errorf("%s: %w", host, classify(err))
 		}
@@ -63,6 +67,7 @@ func (d *dialer) open(ctx context.Context) (*link, error) {
 			break // every member would say the same
 		}
 	}
+	d.slow = silent
 	return nil, failure
 }
 
@@ -144,7 +149,11 @@ func (d *dialer) dial(host string) error {
 // probe checks that the member is in touch with a quorum. The server looks at
 // rights only after it has made sure of that.
 func (d *dialer) probe(ctx context.Context, kv clientv3.KV) error {
-	ctx, cancel := context.WithTimeout(ctx, d.patience)
+	patience := d.patience
+	if d.slow {
+		patience *= 2
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err := kv.Get(ctx, d.store.keys.probe())
 	switch {
