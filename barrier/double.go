@@ -76,7 +76,8 @@ func (d *Double) enter(ctx context.Context, payload []byte) (m *Member, err erro
 }
 
 // Context returns a context that ends when the round breaks, with [ErrBroken] as
-// its cause, or when all have left. It has the values of the context of Enter.
+// its cause, or when all have left. It has the values of the context of Enter,
+// and the loss of a hold that this carried breaks the round.
 func (m *Member) Context() context.Context { return m.ctx }
 
 // Leave waits until every party of the round has called it, and returns

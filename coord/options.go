@@ -35,7 +35,7 @@ func WithLogger(logger *slog.Logger) Option {
 // WithBackoff sets the pause before a failed request is repeated, which doubles
 // from base to max, with jitter. The default is 20 ms to 1 s. Pauses end early
 // when the store is back, and never delay a renewal.
-func WithBackoff(base, max time.Duration) Option {
+func WithBackoff(base, max time.Duration) Option { //nolint:predeclared // the plainest name
 	return engine.NewOption(func(c *engine.Config) { c.BackoffBase, c.BackoffMax = base, max })
 }
 

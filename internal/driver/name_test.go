@@ -10,7 +10,7 @@ import (
 func TestCleanName(t *testing.T) {
 	longest := strings.Repeat("x", MaxName)
 	for name, want := range map[string]string{
-		"a/b": "/a/b", "/a//b/": "/a/b", " A /%/🔒": "/ A /%/🔒", "...": "/...", "/" + longest: "/" + longest,
+		"a/b": "/a/b", "/a//b/": "/a/b", "A / b/%/🔒": "/A / b/%/🔒", "...": "/...", "/" + longest: "/" + longest,
 		"": "", "//": "", ".": "", "a/../b": "", "\xff": "", longest + "x": "",
 	} {
 		got, err := CleanName(name)

@@ -60,6 +60,21 @@ func (a *attempt) acquire(ctx context.Context) (h *Hold, err error) {
 	return a.newHold(ctx, t, &share{free: t.leave}), nil
 }
 
+// Post adds a Party entry, which waits for nobody, and returns its hold. The
+// hold is not reported, and its entry names the span of ctx.
+func (t Target) Post(ctx context.Context, label driver.Label, payload []byte) (*Hold, error) {
+	enclosing, err := enclosingHolds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a := attempt{lock: &Lock{Target: t, Label: label, Payload: payload}, enclosing: enclosing, wait: unreported(ctx)}
+	ticket, err := a.obtain(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.newHold(context.Background(), ticket, &share{free: ticket.leave}), nil
+}
+
 // obtain returns a granted ticket. It queues again whenever it loses its place.
 func (a *attempt) obtain(ctx context.Context) (*ticket, error) {
 	c := a.lock.Client
@@ -122,7 +137,7 @@ func (a *attempt) await(ctx context.Context, t *ticket) error {
 			return err
 		case phase == waiting && !blocked:
 			blocked = true
-			defer s.reaper.during()() //nolint:gocritic // at most once
+			defer s.reaper.during()()
 			a.wait.blockedBy(t)
 			if t.try && t.gated() {
 				if err := t.tryGate(ctx); err != nil {

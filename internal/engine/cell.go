@@ -53,7 +53,7 @@ type State struct {
 	stamp  stamp
 }
 
-// ErrUnchanged, from the function of an Update, ends it with no write and no error.
+// ErrUnchanged is what the function of an Update returns to write nothing and succeed.
 var ErrUnchanged = errors.New("unchanged")
 
 // Load returns the latest state.
@@ -156,8 +156,7 @@ func TooLarge(n int) error {
 	return fmt.Errorf("%w: the value has %d bytes, over the limit of %d", ErrInvalid, n, driver.MaxValue)
 }
 
-// errOvertaken says that another write came first. Unlike the driver's error,
-// it cannot also come from the user's function, by way of a nested call.
+// errOvertaken says that another write came first. It never leaves this file.
 var errOvertaken = errors.New("another write came first")
 
 func (c Cell) change(ctx context.Context, guard *Hold, try func(old State) error) error {
@@ -166,15 +165,13 @@ func (c Cell) change(ctx context.Context, guard *Hold, try func(old State) error
 		if err != nil {
 			return err
 		}
-		switch err := try(old); err { //nolint:errorlint // the very values
-		case ErrUnchanged:
+		switch err := try(old); {
+		case errors.Is(err, ErrUnchanged):
 			return nil
-		case errOvertaken:
-			if guard != nil {
-				return fmt.Errorf("%w: an earlier holder's delayed write came first", ErrLost)
-			}
-		default:
+		case !errors.Is(err, errOvertaken):
 			return err
+		case guard != nil:
+			return fmt.Errorf("%w: an earlier holder's delayed write came first", ErrLost)
 		}
 		// Contenders drift apart, but nobody waits so long as to be left behind.
 		sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 4)))

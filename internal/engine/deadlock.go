@@ -82,7 +82,7 @@ func (a *attempt) searchUntilRefused(ctx context.Context, t *ticket) {
 		if cycle != nil && slices.EqualFunc(cycle, suspected, waiter.same) {
 			// Entries never come back, so all these were there at once.
 			c.mu.Lock()
-			defer c.mu.Unlock() //nolint:gocritic // the loop ends here
+			defer c.mu.Unlock()
 			if t.phase <= waiting {
 				t.fail(describeCycle(cycle))
 				t.q.advance()

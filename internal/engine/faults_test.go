@@ -218,6 +218,18 @@ func TestLeaveOutlastsNoSession(t *testing.T) {
 	})
 }
 
+func TestLossOfAnEnclosingHoldBreaksTheRound(t *testing.T) {
+	play(t, &script{}, func(t *testing.T, c, rival *coord.Client) {
+		m, err := barrier.NewDouble(rival, "d", 1).Enter(lock(t, c).Context())
+		must(t, err)
+		(*engine.Client)(c).Expire()
+		<-m.Context().Done()
+		if err := m.Leave(t.Context()); !errors.Is(err, barrier.ErrBroken) {
+			t.Errorf("Leave: %v, want ErrBroken", err)
+		}
+	})
+}
+
 func TestLossIsSeenAtOnceFromInnerHolds(t *testing.T) {
 	play(t, &script{}, func(t *testing.T, c, rival *coord.Client) {
 		for range 200 {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/interlock/interlock/internal/driver"
 )
@@ -107,7 +108,7 @@ func (t *ticket) inTheWay(ctx context.Context, ahead []driver.Entry) ([]driver.E
 	var sum tally
 	var met roles
 	counted := map[string]bool{} // an entry keeps its ID when it passes the gate
-	all := append(leases, ahead...)
+	all := slices.Concat(leases, ahead)
 	for _, e := range all {
 		if r := roleOf(e); !counted[e.ID] {
 			counted[e.ID] = true
