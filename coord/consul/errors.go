@@ -1,10 +1,13 @@
 package consul
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"strings"
+
+	"github.com/hashicorp/consul/api"
 
 	"github.com/interlock/interlock/internal/driver"
 )
@@ -15,12 +18,13 @@ var (
 	errMalformed = errors.New("consul: a malformed answer")
 )
 
+const unknownToken = "ACL not found"
+
 // refusals are the answers that retrying cannot heal. Consul's client gives
 // most of them only as text.
 var refusals = []struct{ text, cause string }{
-	{"ACL not found", "the ACL token is unknown"},
+	{unknownToken, "the ACL token is unknown"},
 	{"Permission denied", "the ACL token lacks a right; it needs write on the root's key_prefix and on session_prefix"},
-	{"response code: 403", "the ACL token was refused"},
 	{"invalid header field value", "the ACL token holds a control character"},
 	{"No path to datacenter", "no such datacenter"},
 	{"Invalid Session TTL", "the session TTL was refused"},
@@ -41,6 +45,19 @@ func explain(err error) error {
 		}
 	}
 	return fmt.Errorf("consul: %w", err)
+}
+
+// confirm checks a claim that the token is unknown against the leader's latest
+// state. A restarted server makes that claim until it has replayed its log.
+func confirm(ctx context.Context, c *api.Client, err error) error {
+	// A refused renewal gives no reason.
+	if !strings.Contains(err.Error(), unknownToken) && !strings.HasSuffix(err.Error(), "response code: 403") {
+		return err
+	}
+	if _, _, err = c.ACL().TokenReadSelf(latest(ctx)); err != nil {
+		return err
+	}
+	return errors.New("the ACL token was refused although it exists")
 }
 
 // isUnreachable reports whether err says that no connection could be made.

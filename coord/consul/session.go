@@ -3,6 +3,8 @@ package consul
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"regexp"
 	"sync"
 	"sync/atomic"
@@ -43,6 +45,9 @@ func (st *store) Connect(ctx context.Context, cfg driver.SessionConfig) (_ drive
 		if s, err = st.connect(ctx, cfg, share); err == nil {
 			return s, nil
 		}
+	}
+	if errors.Is(err, io.EOF) && st.tls == nil && st.borrowed == nil {
+		return nil, fmt.Errorf("%w (an HTTPS port needs tls=true)", err)
 	}
 	return nil, err
 }

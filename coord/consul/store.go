@@ -117,6 +117,9 @@ func (r *route) do(ctx context.Context, request func(context.Context, *api.Clien
 	defer cancel()
 	defer context.AfterFunc(r.ctx, cancel)()
 	err := request(bound, r.client)
+	if err != nil {
+		err = confirm(bound, r.client, err)
+	}
 	if r.ctx.Err() != nil {
 		r.close() // this request may have kept its connection
 	}

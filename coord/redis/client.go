@@ -3,7 +3,9 @@ package redis
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +19,7 @@ type scope struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
+	clients []io.Closer // added by one goroutine at a time
 }
 
 var errClosed = errors.New("redis: the connection was closed")
@@ -27,9 +30,14 @@ func newScope(parent context.Context) *scope {
 	return s
 }
 
+// close stops the goroutines by closing their sockets, and only then closes the
+// clients: go-redis prints to stderr if it is closed while in use.
 func (s *scope) close() {
 	s.cancel(errClosed)
 	s.running.Wait()
+	for _, client := range slices.Backward(s.clients) {
+		_ = client.Close()
+	}
 }
 
 // client returns a client of one server that makes one attempt per command and
@@ -51,21 +59,26 @@ func (s *scope) client(lender goredis.Options, addr string) *goredis.Client {
 			if err != nil {
 				return failedConn{err}, nil
 			}
-			return conn, nil
+			return scopedConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() })}, nil
 		},
 		Protocol: 2, MaxRetries: -1, ReadTimeout: -1, WriteTimeout: -1, ContextTimeoutEnabled: true,
-		PoolSize: senders, PipelinePoolSize: -1, ReadBufferSize: 8 << 10, WriteBufferSize: 8 << 10,
+		PoolSize: senders, PipelinePoolSize: -1, ConnMaxIdleTime: 30 * time.Second,
+		ReadBufferSize: 8 << 10, WriteBufferSize: 8 << 10,
 		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
-	s.closeAtEnd(client.Close)
+	s.clients = append(s.clients, client)
 	return client
 }
 
-func (s *scope) closeAtEnd(closer func() error) {
-	s.running.Go(func() {
-		<-s.ctx.Done()
-		_ = closer()
-	})
+// A scopedConn is closed when its scope ends, if not before.
+type scopedConn struct {
+	net.Conn
+	leaveScope func() bool
+}
+
+func (c scopedConn) Close() error {
+	c.leaveScope()
+	return c.Conn.Close()
 }
 
 // dialOnce returns o with a dialer that refuses to reconnect.

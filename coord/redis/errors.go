@@ -15,7 +15,7 @@ import (
 // in the text, because a script's failure wraps them.
 var refusals = []struct {
 	text, cause string
-	// unlessFailover marks replies that a Sentinel group or Cluster gives in passing.
+	// unlessFailover marks replies that are given in passing during a failover.
 	unlessFailover bool
 }{
 	{text: "WRONGPASS", cause: "wrong user name or password"},
@@ -49,8 +49,9 @@ func (s *store) explain(err error) error {
 		return fmt.Errorf("redis: %w", err)
 	}
 	text, _, _ := strings.Cut(reply.Error(), ", with args") // which may be a password
+	mayFailOver := s.topology != standalone || s.proven.Load()
 	for _, r := range refusals {
-		if strings.Contains(text, r.text) && (!r.unlessFailover || s.topology == standalone) {
+		if strings.Contains(text, r.text) && (!r.unlessFailover || !mayFailOver) {
 			return driver.Permanent(fmt.Errorf("redis: %s: %s", r.cause, text))
 		}
 	}

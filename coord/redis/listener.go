@@ -28,7 +28,7 @@ type round struct {
 func newListener(l *link, client *goredis.Client, deliver func(*goredis.Message)) *listener {
 	ln := &listener{link: l, wake: make(chan struct{}, 1)}
 	pubsub := client.Subscribe(l.ctx)
-	l.closeAtEnd(pubsub.Close)
+	l.clients = append(l.clients, pubsub)
 	l.running.Go(func() {
 		// The first write connects, and is the only one to learn why that failed.
 		if ln.write(pubsub) {

@@ -51,6 +51,7 @@ func (st *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.
 		s.close()
 		return nil, err
 	}
+	st.proven.Store(true)
 	s.attempt = &attempt{done: make(chan struct{}), link: l}
 	close(s.attempt.done)
 	took := time.Since(started)

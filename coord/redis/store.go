@@ -8,6 +8,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -30,6 +31,7 @@ type store struct {
 	hosts    []string
 	master   string // the group's name, under Sentinel
 	layout   layout
+	proven   atomic.Bool // whether the address has ever led to a primary
 
 	// These lend a dialer, a login and a database to each connection.
 	server, sentinel goredis.Options

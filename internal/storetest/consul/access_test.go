@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/consul/api"
@@ -17,26 +18,28 @@ import (
 	"github.com/interlock/interlock/mutex"
 )
 
+const (
+	keyRights     = `key_prefix "app/" { policy = "write" }` + "\n"
+	sessionRights = `session_prefix "" { policy = "write" }` + "\n"
+)
+
+func grant(t *testing.T, c *testserver.Cluster, rules string) *api.ACLToken {
+	acl := admin(t, c).ACL()
+	var policy *api.ACLPolicy
+	expect.Until(t, "the server has left its legacy ACL mode", func() bool {
+		policy, _, _ = acl.PolicyCreate(&api.ACLPolicy{Name: uuid.NewString(), Rules: rules}, nil)
+		return policy != nil
+	})
+	token, _, err := acl.TokenCreate(&api.ACLToken{Policies: []*api.ACLTokenPolicyLink{{ID: policy.ID}}}, nil)
+	expect.OK(t, err)
+	return token
+}
+
 func TestACLs(t *testing.T) {
 	t.Setenv(api.HTTPTokenEnvName, "")
 	c := testserver.Require(t, consulserver.Config{ACL: true})
-	acl := admin(t, c).ACL()
-	grant := func(rules string) (token *api.ACLToken) {
-		var policy *api.ACLPolicy
-		expect.Until(t, "the server has left its legacy ACL mode", func() bool {
-			policy, _, _ = acl.PolicyCreate(&api.ACLPolicy{Name: uuid.NewString(), Rules: rules}, nil)
-			return policy != nil
-		})
-		token, _, err := acl.TokenCreate(&api.ACLToken{Policies: []*api.ACLTokenPolicyLink{{ID: policy.ID}}}, nil)
-		expect.OK(t, err)
-		return token
-	}
-	const (
-		keys     = `key_prefix "app/" { policy = "write" }` + "\n"
-		sessions = `session_prefix "" { policy = "write" }` + "\n"
-	)
 	at := "@" + c.Nodes[0].Addr + "/app"
-	token := grant(keys + sessions)
+	token := grant(t, c, keyRights+sessionRights)
 	a := expect.Client(t, "consul://"+token.SecretID+at)
 	expect.Shared(t, a, expect.Client(t, "consul://anyone:"+token.SecretID+at))
 	expect.OK(t, mutex.NewGuarded[int](a, "n").Delete(expect.Context(t)))
@@ -45,15 +48,15 @@ func TestACLs(t *testing.T) {
 	expect.Refused(t, "consul://"+token.SecretID+at+"2", "lacks a right", token.SecretID)
 	expect.Refused(t, "consul://"+token.SecretID+"%0A"+at, "control character", token.SecretID)
 	for secret, cause := range map[string]string{
-		uuid.NewString():     "unknown",
-		"mistyped-token":     "unknown",
-		grant(keys).SecretID: "lacks a right",
-		grant(sessions + `key_prefix "" { policy = "read" }`).SecretID: "lacks a right",
+		uuid.NewString():                "unknown",
+		"mistyped-token":                "unknown",
+		grant(t, c, keyRights).SecretID: "lacks a right",
+		grant(t, c, sessionRights+`key_prefix "" { policy = "read" }`).SecretID: "lacks a right",
 	} {
 		expect.Refused(t, "consul://:"+secret+at, cause, secret)
 	}
 
-	_, err := acl.TokenDelete(token.AccessorID, nil)
+	_, err := admin(t, c).ACL().TokenDelete(token.AccessorID, nil)
 	expect.OK(t, err)
 	_, err = mutex.New(a, "x").Lock(expect.Context(t))
 	if err == nil || !strings.Contains(err.Error(), "unknown") || errors.Is(err, coord.ErrUnavailable) {
@@ -74,7 +77,10 @@ func TestTLS(t *testing.T) {
 	at := "consul://" + c.Nodes[0].Addr
 	expect.Shared(t, expect.Client(t, c.URL("")), open(t, consul.Config{URL: at, TLS: c.Certs.ClientConfig()}))
 	expect.Refused(t, at+"?tls=true", "certificate", consulserver.ManagementToken)
-	expect.Refused(t, at, "add tls=true", consulserver.ManagementToken)
+	// The agent just hangs up, as it might in an outage.
+	if _, err := coord.Open(expect.Context(t), at, coord.WithSessionTTL(3*time.Second)); err == nil || !strings.Contains(err.Error(), "tls=true") {
+		t.Errorf("plain HTTP gave %v", err)
+	}
 	expect.Refused(t, stock.Get(t).URL("")+"?tls=true", "does not speak TLS", consulserver.ManagementToken)
 }
 
@@ -107,4 +113,23 @@ func TestASilentAgentIsLeft(t *testing.T) {
 	first.Blackhole(faultproxy.Both)
 	expect.HandOff(t, h, granted)
 	expect.OK(t, own.Release())
+}
+
+// A server that is replaying its log does not know tokens or sessions yet.
+func TestARestartRefusesNobody(t *testing.T) {
+	c := testserver.Require(t, consulserver.Config{ACL: true})
+	opts := []coord.Option{coord.WithSessionTTL(time.Minute), coord.WithBackoff(time.Millisecond, time.Millisecond)}
+	a := expect.Client(t, c.URL(""), opts...)
+	for range 100 {
+		expect.OK(t, expect.Lock(t, a, "log").Release())
+	}
+	url := strings.Replace(c.URL(""), consulserver.ManagementToken, grant(t, c, keyRights+sessionRights).SecretID, 1)
+	h := expect.Lock(t, expect.Client(t, url+"/app", opts...), "x")
+	b := expect.Client(t, url+"/app", opts...)
+	granted := expect.Queue(t, b, "x")
+
+	c.Nodes[0].Kill()
+	expect.OK(t, c.Nodes[0].Start())
+	expect.OK(t, expect.Lock(t, b, "y").Release())
+	expect.HandOff(t, h, granted)
 }

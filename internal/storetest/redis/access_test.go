@@ -2,10 +2,12 @@ package redis_test
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/interlock/interlock/internal/storetest/expect"
 	"github.com/interlock/interlock/internal/testserver"
 	"github.com/interlock/interlock/internal/testserver/redisserver"
+	"github.com/interlock/interlock/mutex"
 )
 
 func TestRefusalsNameTheirCause(t *testing.T) {
@@ -42,12 +45,19 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}
 }
 
-func TestAReplicaIsRefused(t *testing.T) {
+func TestAReplicaIsRefusedAtFirst(t *testing.T) {
 	primary := testserver.Require(t, redisserver.Config{})
 	replica, do := standalone(t, redisserver.Config{})
 	host, port, _ := strings.Cut(primary.Nodes[0].Addr, ":")
+	running := expect.Client(t, replica.URL(""))
 	do("replicaof", host, port)
 	expect.Refused(t, replica.URL(""), "read-only replica", password)
+
+	// For a running client it is a failover, which ends.
+	_, err := coord.MaxWait(mutex.New(running, "x"), 300*time.Millisecond).Lock(expect.Context(t))
+	expect.Is(t, err, context.DeadlineExceeded)
+	do("replicaof", "no", "one")
+	expect.OK(t, expect.Lock(t, running, "x").Release())
 }
 
 func TestTheDocumentedRightsSuffice(t *testing.T) {
