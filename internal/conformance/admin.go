@@ -55,15 +55,20 @@ func badAndIdleNames(e *env) {
 	silent(e, h.ReleaseRequested(), "a request from before the grant reached the holder")
 }
 
+// holding returns, for each entry of e.name, whether it is a holder's.
+func (e *env) holding() (flags []bool) {
+	e.Helper()
+	for _, entry := range e.inspect(e.name) {
+		flags = append(flags, entry.Holding)
+	}
+	return flags
+}
+
 func breakRemovesHolders(e *env) {
 	a, b := e.client(), e.client()
 	readers := []*coord.Hold{e.lock(newReader(a, e.name)), e.lock(newReader(b, e.name))}
 	writer, reader := e.queue(newWriter(a, e.name)), e.queue(newReader(b, e.name))
-	var holding []bool
-	for _, entry := range e.inspect(e.name) {
-		holding = append(holding, entry.Holding)
-	}
-	equal(e, holding, []bool{true, true, false, false})
+	equal(e, e.holding(), []bool{true, true, false, false})
 	e.evict()
 	for _, h := range readers {
 		e.lost(h)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/interlock/interlock/barrier"
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/countdown"
 	"github.com/interlock/interlock/mutex"
@@ -21,6 +22,7 @@ func cleanupChecks() []check {
 			{"G07_LostReplyValueCountsOnce", long | server, lostReplyValue},
 			{"G07_LostReplyGuardedCountsOnce", long | server, lostReplyGuarded},
 			{"G07_LostReplyLatchCountsOnce", long | server, lostReplyLatch},
+			{"G07_LostReplyBarrierIsSetAndRemoved", long | server, lostReplyBarrier},
 			{"G07_LostReplyPartyCountsOnce", long | server, lostReplyParty},
 		},
 	)
@@ -153,6 +155,25 @@ func lostReplyLatch(e *env) {
 			left, err := countdown.New(e.admin(), e.name, count).Count(e.ctx)
 			return count - left, err
 		})
+}
+
+func lostReplyBarrier(e *env) {
+	c, wire := e.faulty()
+	b, other := barrier.New(c, e.name), barrier.New(e.admin(), e.name)
+	surely := func(write func(context.Context) error) {
+		err := write(e.ctx)
+		if errors.Is(err, coord.ErrUnknown) {
+			err = write(e.ctx)
+		}
+		e.ok(err)
+	}
+	dropEachReply(e, wire, func() {
+		surely(b.Set)
+		waiter := e.begin(func() error { return other.Wait(e.ctx) })
+		waiter.blocked(e)
+		surely(b.Remove)
+		waiter.must(e)
+	}, func() { e.ok(b.Wait(e.within(patience))) })
 }
 
 func lostReplyParty(e *env) {

@@ -22,6 +22,7 @@ func deadlockChecks() []check {
 			{"G14_CycleOf5Processes", long | server, func(e *env) { cycleOfProcesses(e, 5) }},
 			{"G14_CycleWithinOneClient", long, cycleWithinOneClient},
 			{"G14_CycleThroughAWaitingWriter", long, cycleThroughWaitingWriter},
+			{"G14_DetectionCanBeTurnedOff", long, detectionCanBeTurnedOff},
 			{"G14_LongChainIsNoDeadlock", long, longChainIsNoDeadlock},
 			{"G14_ReleasedHoldIsNoEdge", long, releasedHoldIsNoEdge},
 			{"G14_OrderedLockingIsNoDeadlock", long, orderedLockingIsNoDeadlock},
@@ -62,6 +63,18 @@ func cycleHasOneVictim(e *env, r recipe) { cross(e, r, e.client(), e.client()) }
 func cycleWithinOneClient(e *env) {
 	c := e.client()
 	cross(e, recipeNamed("mutex"), c, c)
+}
+
+func detectionCanBeTurnedOff(e *env) {
+	c, y := e.client(coord.WithoutDeadlockDetection()), e.named("y")
+	first, second := e.lock(newMutex(c, e.name)), e.lock(newMutex(c, y))
+	stuck, freed := reach(e, first, newMutex(c, y)), reach(e, second, newMutex(c, e.name))
+	time.Sleep(detection)
+	stuck.pending(e)
+	freed.pending(e)
+	e.evict()
+	stuck.fails(e, coord.ErrLost)
+	freed.must(e)
 }
 
 func cycleOfProcesses(e *env, n int) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,7 @@ func semaphoreChecks() []check {
 		{"Semaphore_FailedTriesBlockNobody", long, failedTriesBlockNobody},
 		{"Semaphore_ResizeUp", quick, resizeUp},
 		{"Semaphore_ResizeDownRevokesNothing", quick, resizeDown},
+		{"Semaphore_HoldersStayVisibleAfterResize", quick, holdersStayVisible},
 		{"Semaphore_KilledHoldersPermitsReturn", expiry | server, killedPermitsReturn},
 	}
 }
@@ -161,6 +163,28 @@ func resizeDown(e *env) {
 		e.release(h)
 	}
 	e.release(fits.must(e))
+}
+
+// holdersStayVisible has holders that would not be granted at the new size.
+func holdersStayVisible(e *env) {
+	s := semaphore.New(e.client(), e.name, 3)
+	for _, shrink := range []struct{ holders, permits, size int }{{3, 1, 1}, {1, 3, 2}} {
+		e.ok(s.Resize(e.ctx, 0))
+		var holds []*coord.Hold
+		for range shrink.holders {
+			holds = append(holds, e.lock(s.Permits(shrink.permits)))
+		}
+		waiter := e.queue(semaphore.New(e.client(), e.name, 3).Permits(1))
+		e.ok(s.Resize(e.ctx, shrink.size))
+		waiter.blocked(e)
+		equal(e, e.holding(), append(slices.Repeat([]bool{true}, shrink.holders), false))
+		e.evict()
+		for _, h := range holds {
+			e.lost(h)
+		}
+		e.release(waiter.must(e))
+		e.awaitEntries(e.name, 0)
+	}
 }
 
 func killedPermitsReturn(e *env) {

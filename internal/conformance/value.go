@@ -5,10 +5,13 @@ import (
 	"errors"
 	"iter"
 	"math"
+	"strconv"
 	"time"
 
+	"github.com/interlock/interlock/barrier"
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/countdown"
+	"github.com/interlock/interlock/leader"
 	"github.com/interlock/interlock/mutex"
 )
 
@@ -21,6 +24,7 @@ func valueChecks() []check {
 		{"Value_WatchNeverGoesBack", quick, watchNeverGoesBack},
 		{"Value_WatchRidesOutExpiry", expiry, watchRidesOutExpiry},
 		{"Value_SizesAndEncodings", quick, sizesAndEncodings},
+		{"Value_CodecDecidesWhatIsStored", quick, codecDecides},
 		{"G12_RecordBelongsToOneRecipe", quick, recordBelongsToOneRecipe},
 	}
 	for _, k := range counters {
@@ -294,6 +298,31 @@ func sizesAndEncodings(e *env) {
 	got(coord.NewValue[order](a, e.named("json")).Update(e.ctx, setTo(want))).equals(e, want)
 	got(coord.NewValue[order](b, e.named("json")).Load(e.ctx)).equals(e, want)
 	got(coord.NewValue[string](b, e.named("json")).Load(e.ctx)).equals(e, `{"ID":9223372036854775807,"Items":["🔒"]}`)
+}
+
+type hexCodec struct{}
+
+func (hexCodec) Encode(n int64) ([]byte, error)    { return strconv.AppendInt(nil, n, 16), nil }
+func (hexCodec) Decode(text []byte) (int64, error) { return strconv.ParseInt(string(text), 16, 64) }
+
+func codecDecides(e *env) {
+	c, codec := e.client(), coord.Codec[int64](hexCodec{})
+	v := coord.NewValue[int64](c, e.named("value"), coord.WithCodec(codec))
+	got(v.Update(e.ctx, setTo[int64](255))).must(e)
+	got(v.Load(e.ctx)).equals(e, 255)
+	got(coord.NewValue[string](c, e.named("value")).Load(e.ctx)).equals(e, "ff")
+	got(coord.NewValue[int](c, e.named("value"), coord.WithCodec(codec)).Load(e.ctx)).fails(e, coord.ErrInvalid)
+
+	e.ok(counters[1].spoil(e.ctx, c, e.named("guarded"), "ff"))
+	got(mutex.NewGuarded[int64](c, e.named("guarded"), mutex.WithCodec(codec)).Load(e.ctx)).equals(e, 255)
+
+	got(leader.New[int64](c, e.named("leader"), leader.WithCodec(codec)).Campaign(e.ctx, 255)).must(e)
+	got(leader.New[string](c, e.named("leader")).Leader(e.ctx)).equals(e, "ff")
+
+	plain := gather(e, c, 2, "ff")
+	e.awaitEntries(e.name, 1)
+	got(barrier.Gather(e.ctx, c, e.name, 2, int64(16), barrier.WithCodec(codec))).equals(e, []int64{255, 16})
+	equal(e, plain.must(e), []string{"ff", "10"})
 }
 
 func recordBelongsToOneRecipe(e *env) {
