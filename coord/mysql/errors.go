@@ -22,8 +22,7 @@ const (
 )
 
 var readOnly = []uint16{
-	1036, // table
-	1290, // server
+	1290, // server, also signalled by a procedure
 	1792, // transaction
 	1836, // storage engine
 }
@@ -71,7 +70,7 @@ func classify(err error) error {
 	case hasNumber(err, noTable, noProcedure):
 		return fmt.Errorf("%w: %w", sqlstore.ErrNoSchema, err)
 	case hasNumber(err, readOnly...):
-		return driver.Permanent(fmt.Errorf("the server is a read-only replica or the database is read-only: %w", err))
+		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, err)
 	case hasNumber(err, refused...), driver.IsUntrusted(err), isNet && opErr.Op == "remote error",
 		slices.ContainsFunc(unsupported, func(target error) bool { return errors.Is(err, target) }):
 		return driver.Permanent(err)

@@ -66,7 +66,7 @@ END//
 CREATE PROCEDURE interlock_require_primary() SQL SECURITY INVOKER
 BEGIN
     IF CONCAT(@@global.read_only) NOT IN ('0', 'OFF') THEN
-        SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'the server is a read-only replica';
+        SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = 1290, MESSAGE_TEXT = 'read_only is on';
     END IF;
 END//
 

@@ -43,16 +43,13 @@ func isDuplicate(err error) bool {
 // classify marks the errors that retrying cannot heal.
 func classify(err error) error {
 	if connectErr, ok := errors.AsType[*pgconn.ConnectError](err); ok {
-		if refusedForGood(attempts(connectErr)) {
-			return driver.Permanent(err)
-		}
-		return err
+		return classifyConnect(err, attempts(connectErr))
 	}
 	switch {
 	case hasCode(err, undefinedTable, undefinedFunction):
 		return fmt.Errorf("%w: %w", sqlstore.ErrNoSchema, err)
 	case hasCode(err, readOnly):
-		return driver.Permanent(fmt.Errorf("the server is a read-only replica or the database is read-only: %w", err))
+		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, err)
 	case hasCode(err, noPrivilege, noSchemaToCreate), isWrongLogin(err):
 		return driver.Permanent(err)
 	}
@@ -70,15 +67,15 @@ func attempts(err error) []error {
 	return []error{err}
 }
 
-// refusedForGood reports whether no attempt could succeed later. A standby is no
-// proof while another address is down, for that is how a failover looks.
-func refusedForGood(attempts []error) bool {
+// classifyConnect marks whole if none of its attempts could succeed later. A
+// standby is no proof while another address is down, as in a failover.
+func classifyConnect(whole error, attempts []error) error {
 	var refused, standby, down, passing bool
 	for _, err := range attempts {
 		opErr, isNet := errors.AsType[*net.OpError](err)
 		switch {
 		case isWrongLogin(err) || isUntrusted(err):
-			return true
+			return driver.Permanent(whole)
 		case errors.Is(err, pgconn.ErrReadOnlyConnection):
 			standby = true
 		case hasCode(err, loginRefused, noPrivilege), isNet && opErr.Op == "remote error":
@@ -91,10 +88,14 @@ func refusedForGood(attempts []error) bool {
 			passing = true
 		}
 	}
-	if standby {
-		return !passing && !down
+	switch {
+	case passing || standby && down:
+	case standby:
+		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, whole)
+	case refused:
+		return driver.Permanent(whole)
 	}
-	return refused && !passing
+	return whole
 }
 
 func isWrongLogin(err error) bool {

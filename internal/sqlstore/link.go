@@ -26,6 +26,10 @@ const IdleTime = time.Minute
 // ErrNoSchema says that a table or routine is missing.
 var ErrNoSchema = errors.New("the tables or routines of interlock are missing")
 
+// ErrReadOnly says that the server takes no writes. That is permanent only before
+// a store's first session; later it is how a failover looks.
+var ErrReadOnly = errors.New("the server is a read-only replica or the database is read-only")
+
 // A Database is one configured server.
 type Database interface {
 	Location() driver.Location
@@ -43,7 +47,7 @@ type LinkConfig struct {
 }
 
 // A Link is a session's connections: a pool, and one reserved for heartbeats.
-// Its errors follow package driver, and wrap ErrNoSchema where that is the cause.
+// Its errors follow package driver, and wrap ErrNoSchema or ErrReadOnly if due.
 type Link interface {
 	// Do makes a call through the pool and returns the routine's outcome.
 	Do(context.Context, Call) (int64, error)

@@ -12,9 +12,9 @@ import (
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// After a change, the pause between polls is brisk for each entry that the
-// session waits behind, so only the front of a queue hurries. It then doubles
-// until it is calm.
+// After a change the pause between polls is brisk, and then doubles until it is
+// calm. Only the front of a queue hurries: each further entry ahead adds a round
+// trip, the least that its turn can take, so a slow server gets fewer polls.
 const (
 	brisk = 2 * time.Millisecond
 	calm  = 250 * time.Millisecond
@@ -125,12 +125,13 @@ func (p *poller) run(ctx context.Context) {
 			tick = nil
 			continue
 		}
+		sent := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, p.cfg.TTL/3)
 		changed, err := p.poll(attempt, questions)
 		cancel()
 		switch {
 		case err == nil:
-			pause = min(2*pause, p.apply(views, changed, serial))
+			pause = min(2*pause, p.apply(views, changed, serial, time.Since(sent)))
 		case driver.IsPermanent(err): // the engine's own reads work, or tell the user why not
 			for _, v := range views {
 				p.cfg.Events.Doubt(v.topic, "")
@@ -167,14 +168,14 @@ func (p *poller) begin() (views []*view, questions []question, serial uint64) {
 }
 
 // apply reports the changes, and returns the longest pause that suits them.
-func (p *poller) apply(views []*view, changed map[int]*snapshot, serial uint64) time.Duration {
+func (p *poller) apply(views []*view, changed map[int]*snapshot, serial uint64, roundTrip time.Duration) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pause := calm
 	for i, s := range changed {
 		if v := views[i]; p.views[v.topic] == v {
 			v.polled(s, serial, p.cfg.Events)
-			pause = min(pause, brisk*time.Duration(max(s.ahead(), 1)))
+			pause = min(pause, brisk+max(brisk, roundTrip)*time.Duration(max(s.ahead()-1, 0)))
 		}
 	}
 	return pause

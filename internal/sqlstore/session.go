@@ -75,7 +75,7 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	switch {
 	case errors.Is(b.err, ErrNoSchema):
 		return time.Time{}, fmt.Errorf("%w: %w", driver.ErrExpired, b.err)
-	case driver.IsPermanent(b.err):
+	case errors.Is(b.err, ErrReadOnly):
 		s.replace(l) // after a failover the same address may lead to the new primary
 	}
 	return b.sent, b.err

@@ -12,7 +12,8 @@ import (
 
 type store struct {
 	Database
-	links atomic.Int64 // made so far
+	links  atomic.Int64 // made so far
+	opened atomic.Bool  // a session has started
 }
 
 // New returns the store in db.
@@ -30,8 +31,12 @@ func (s *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.S
 	notified, err := sess.open(ctx)
 	if err != nil {
 		l.close()
+		if errors.Is(err, ErrReadOnly) && !s.opened.Load() {
+			err = driver.Permanent(err)
+		}
 		return nil, err
 	}
+	s.opened.Store(true)
 	if !notified {
 		sess.poller = startPoller(cfg, sess.poll)
 	}

@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -26,6 +27,9 @@ func TestDriver(t *testing.T) {
 		Admin:   mysqlserver.Admin,
 		Blocked: "SELECT COUNT(*) FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'",
 		Wipe:    "DROP TABLE interlock_entries, interlock_sessions, interlock_stripes, interlock_records, interlock_schema",
-		Polls:   true,
+		ReadOnly: func(addr string, on bool) error {
+			return mysqlserver.Exec(addr, "", fmt.Sprint("SET GLOBAL read_only = ", on))
+		},
+		Polls: true,
 	})
 }

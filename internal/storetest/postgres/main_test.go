@@ -2,6 +2,8 @@ package postgres_test
 
 import (
 	"database/sql"
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -19,16 +21,22 @@ func TestConformance(t *testing.T) {
 	conformance.Run(t, conformance.Store{Launcher: pgserver.Config{}, TTL: 2 * time.Second, Slack: 500 * time.Millisecond})
 }
 
+func setReadOnly(addr string, on bool) error {
+	err := pgserver.Exec(addr, "postgres", fmt.Sprint("ALTER SYSTEM SET default_transaction_read_only = ", on))
+	return errors.Join(err, pgserver.Exec(addr, "postgres", "SELECT pg_reload_conf()"))
+}
+
 func runSuite(t *testing.T, cfg pgserver.Config, params string) {
 	sqlsuite.Run(t, sqlsuite.Server{
 		Cluster: testserver.Require(t, cfg),
 		Admin: func(addr, database string) (*sql.DB, error) {
 			return sql.Open("pgx", pgserver.AdminURL(addr, database)+"&default_query_exec_mode=simple_protocol")
 		},
-		Blocked: "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'",
-		Wipe:    "DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION interlock",
-		Params:  params,
-		Polls:   cfg.PgBouncer,
+		Blocked:  "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'",
+		Wipe:     "DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION interlock",
+		ReadOnly: setReadOnly,
+		Params:   params,
+		Polls:    cfg.PgBouncer,
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -44,6 +45,37 @@ func wipedDatabase(e *env) {
 	if after := e.client().enqueue(lock); after.Token <= before.Token {
 		e.Fatalf("the token went from %d to %d", before.Token, after.Token)
 	}
+}
+
+func readOnlyLaterIsPassing(e *env) {
+	store, err := driver.Open(e.url())
+	e.ok(err)
+	cfg := driver.SessionConfig{TTL: longTTL, Events: new(recorder)}
+	s, err := store.Connect(e.ctx, cfg)
+	e.ok(err)
+	defer s.Close()
+	e.ok(e.ReadOnly(e.Cluster.Nodes[0].Addr, true))
+	restore := sync.OnceFunc(func() { e.ok(e.ReadOnly(e.Cluster.Nodes[0].Addr, false)) })
+	defer restore()
+	for name, write := range map[string]func() error{
+		"Renew":   func() error { _, err := s.Renew(e.ctx); return err },
+		"Enqueue": func() error { _, _, err := s.Enqueue(e.ctx, lock, newClaim()); return err },
+		"Connect": func() error {
+			other, err := store.Connect(e.ctx, cfg)
+			if err == nil {
+				other.Close()
+			}
+			return err
+		},
+	} {
+		e.eventually(name+" to be refused", func() bool { err = write(); return err != nil })
+		if driver.IsDefinite(err) || !strings.Contains(err.Error(), "read-only") {
+			e.Fatalf("%s gave %q, want a passing error that names the cause", name, err)
+		}
+	}
+	restore()
+	e.eventually("a renewal", func() bool { _, err := s.Renew(e.ctx); return err == nil })
+	e.eventually("a claim", func() bool { _, _, err := s.Enqueue(e.ctx, lock, newClaim()); return err == nil })
 }
 
 // Secret is a password that must not show in errors.

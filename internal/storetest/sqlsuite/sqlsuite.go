@@ -27,6 +27,8 @@ type Server struct {
 	Blocked string
 	// Wipe removes what the driver created in the current database.
 	Wipe string
+	// ReadOnly makes the server refuse or accept writes, on open connections too.
+	ReadOnly func(addr string, on bool) error
 	// Params are added to the URLs, as "key=value".
 	Params string
 	// Polls is set if sessions poll.
@@ -50,6 +52,7 @@ func Run(t *testing.T, s Server) {
 		{"FirstUseByMany", firstUseByMany},
 		{"NewerSchema", newerSchema},
 		{"WipedDatabase", wipedDatabase},
+		{"ReadOnlyLaterIsPassing", readOnlyLaterIsPassing},
 		{"Events", events},
 		{"OneStepIsOneEvent", oneStepIsOneEvent},
 		{"ListedEntryThatCameAndWent", listedEntryThatCameAndWent},
