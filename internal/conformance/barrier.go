@@ -246,7 +246,7 @@ func badParties(e *env) {
 	enter(e.cancelled(), e, c, 1).fails(e, context.Canceled)
 	first := enter(e.ctx, e, c, 777)
 	e.awaitEntries(e.name, 1)
-	e.mentions(enter(e.ctx, e, e.admin(), 888).fails(e, coord.ErrMismatch), "777", "888")
+	e.mentions(enter(e.ctx, e, e.admin(), 888).fails(e, coord.ErrMismatch).err, "777", "888")
 	first.blocked(e)
 }
 

@@ -128,10 +128,10 @@ func (r result[T]) equals(e *env, want T) {
 	equal(e, r.must(e), want)
 }
 
-func (r result[T]) fails(e *env, targets ...error) error {
+func (r result[T]) fails(e *env, targets ...error) result[T] {
 	e.Helper()
 	e.is(r.err, targets...)
-	return r.err
+	return r
 }
 
 func equal[T any](e *env, got, want T) {
@@ -181,7 +181,7 @@ func (c *call[T]) must(e *env) T {
 	return c.within(e, patience).must(e)
 }
 
-func (c *call[T]) fails(e *env, targets ...error) error {
+func (c *call[T]) fails(e *env, targets ...error) result[T] {
 	e.Helper()
 	return c.within(e, patience).fails(e, targets...)
 }

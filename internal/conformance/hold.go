@@ -95,7 +95,7 @@ func doReleases(e *env, r recipe) {
 	}
 	do(func(ctx context.Context) (int, error) { return 42, coord.HoldFrom(ctx).Err() }).equals(e, 42)
 	do(func(context.Context) (int, error) { return 0, errWork }).fails(e, errWork)
-	e.mentions(do(func(context.Context) (int, error) { panic("in the work") }).fails(e, errPanicked), "in the work")
+	e.mentions(do(func(context.Context) (int, error) { panic("in the work") }).fails(e, errPanicked).err, "in the work")
 	do(func(context.Context) (int, error) { runtime.Goexit(); return 0, nil })
 }
 

@@ -118,7 +118,7 @@ func (f foreign) TryLock(ctx context.Context) (*coord.Hold, error) { return f.in
 func foreignLockerNeedsInOrder(e *env) {
 	c := e.client()
 	members := []coord.Locker{foreign{newMutex(c, e.name)}, newMutex(c, e.named("y"))}
-	e.mentions(got(multilock.New(members...).Lock(e.ctx)).fails(e, coord.ErrInvalid), "InOrder")
+	e.mentions(got(multilock.New(members...).Lock(e.ctx)).fails(e, coord.ErrInvalid).err, "InOrder")
 	got(multilock.New(members[1], nil).Lock(e.ctx)).fails(e, coord.ErrInvalid)
 	h := e.lock(multilock.InOrder(members...))
 	e.busy(newMutex(e.admin(), e.name))

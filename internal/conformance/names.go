@@ -100,10 +100,10 @@ func anyTextIsAName(e *env) {
 	})
 	step(func(ctx context.Context, name string, i int) error {
 		if _, err := mutex.New(b, name).TryLock(ctx); !errors.Is(err, coord.ErrLocked) {
-			return fmt.Errorf("TryLock of a held lock gave %v", err)
+			return fmt.Errorf("TryLock of a held lock gave %w", err)
 		}
 		if n, err := coord.NewValue[int](b, name).Load(ctx); err != nil || n != i+1 {
-			return fmt.Errorf("Load gave %d and %v, want %d", n, err, i+1)
+			return fmt.Errorf("Load gave %d and %w, want %d", n, err, i+1)
 		}
 		return nil
 	})

@@ -94,7 +94,7 @@ func badSizesAreInvalid(e *env) {
 func differingSizeIsMismatch(e *env) {
 	h := e.lock(semaphore.New(e.client(), e.name, 777).Permits(1))
 	other := semaphore.New(e.client(), e.name, 888).Permits(1)
-	e.mentions(e.request(e.ctx, other).fails(e, coord.ErrMismatch), "777", "888")
+	e.mentions(e.request(e.ctx, other).fails(e, coord.ErrMismatch).err, "777", "888")
 	e.awaitEntries(e.name, 1)
 	e.release(h)
 	e.release(e.lock(other))

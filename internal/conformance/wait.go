@@ -99,7 +99,7 @@ func tryGivesUp(e *env, r recipe) {
 		c, wire := e.faulty()
 		fault(wire)
 		attempt := start(e, func() (*coord.Hold, error) { return r.lock(c, e.name).TryLock(e.ctx) })
-		err := attempt.within(e, e.ttl/3+lag).fails(e, coord.ErrUnavailable)
+		err := attempt.within(e, e.ttl/3+lag).fails(e, coord.ErrUnavailable).err
 		e.that(!errors.Is(err, coord.ErrLocked), "a free lock was called busy: %v", err)
 		wire.heal()
 		e.release(e.lock(r.rival(c, e.name)))
@@ -110,7 +110,7 @@ func tryGivesUp(e *env, r recipe) {
 func timeoutNamesTheHolder(e *env, r recipe) {
 	e.lock(r.rival(e.client(coord.WithIdentity("billing-7")), e.name))
 	l := r.lock(e.client(), e.name)
-	err := got(l.Lock(e.within(lag))).fails(e, context.DeadlineExceeded, coord.ErrLocked)
+	err := got(l.Lock(e.within(lag))).fails(e, context.DeadlineExceeded, coord.ErrLocked).err
 	e.mentions(err, "billing-7", e.name)
 }
 
@@ -160,12 +160,12 @@ func openRefusesBadInput(e *env) {
 		bad[scheme+"://user:"+password+"@127.0.0.1:port/root"] = "port"
 	}
 	for url, cause := range bad {
-		err := got(coord.Open(e.ctx, url)).fails(e, coord.ErrInvalid)
+		err := got(coord.Open(e.ctx, url)).fails(e, coord.ErrInvalid).err
 		e.mentions(err, cause)
 		e.that(!strings.Contains(err.Error(), password), "the password is in %q", err)
 	}
 	for _, ttl := range []time.Duration{0, -time.Second, time.Nanosecond} {
-		e.mentions(got(coord.Open(e.ctx, e.url(), coord.WithSessionTTL(ttl))).fails(e, coord.ErrInvalid), "TTL")
+		e.mentions(got(coord.Open(e.ctx, e.url(), coord.WithSessionTTL(ttl))).fails(e, coord.ErrInvalid).err, "TTL")
 	}
 	got(coord.Open(e.cancelled(), e.url())).fails(e, context.Canceled)
 }
