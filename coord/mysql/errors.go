@@ -3,7 +3,6 @@ package mysql
 import (
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 
 	"github.com/go-sql-driver/mysql"
@@ -65,13 +64,12 @@ func wasInterrupted(err error) bool { return hasNumber(err, 1317, 1969, 3024) }
 
 // classify marks the errors that retrying cannot heal.
 func classify(err error) error {
-	opErr, isNet := errors.AsType[*net.OpError](err)
 	switch {
 	case hasNumber(err, noTable, noProcedure):
 		return fmt.Errorf("%w: %w", sqlstore.ErrNoSchema, err)
 	case hasNumber(err, readOnly...):
 		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, err)
-	case hasNumber(err, refused...), driver.IsUntrusted(err), isNet && opErr.Op == "remote error",
+	case hasNumber(err, refused...), driver.IsUntrusted(err), sqlstore.RefusedCertificate(err),
 		slices.ContainsFunc(unsupported, func(target error) bool { return errors.Is(err, target) }):
 		return driver.Permanent(err)
 	}

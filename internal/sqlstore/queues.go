@@ -44,6 +44,7 @@ func (s *session) handOver(t driver.Topic, l listing) []driver.Entry {
 func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
 	var rows listing // all of the queue, or only the new entry
 	for {
+		rows = listing{} // a refused claim has rows too
 		epoch := s.epoch.Load()
 		args := []any{keyArg(t), c.ID, c.WantList, []byte(t.Name), notNil(c.Data), s.id, epoch}
 		_, err := s.do(ctx, Call{Routine: Enqueue, Args: args, Row: rows.add})

@@ -21,7 +21,9 @@ type session struct {
 	// The server refuses claims from before the epoch that was last fenced.
 	epoch, fenced atomic.Int64
 
-	beat *beat // only Renew uses it
+	// Only Renew uses these.
+	beat        *beat
+	droppedIdle time.Time
 
 	mu   sync.Mutex
 	line *line
@@ -43,7 +45,11 @@ func (s *session) do(ctx context.Context, c Call) (int64, error) {
 	if errors.Is(err, ErrNoSchema) {
 		// Either the database was wiped, and Renew is about to say so, or a part
 		// was dropped, which waiting does not mend.
-		if _, probe := s.currentLine().do(ctx, Call{Routine: Version}); probe == nil {
+		if version, _ := s.currentLine().do(ctx, Call{Routine: Version}); version == SchemaVersion {
+			outcome, err = s.currentLine().do(ctx, c) // the schema may be just back
+			if !errors.Is(err, ErrNoSchema) {
+				return outcome, err
+			}
 			return 0, incomplete(err)
 		}
 	}
@@ -57,7 +63,7 @@ func (s *session) leaseCall(r Routine) Call {
 
 func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	l := s.currentLine()
-	reads := l.sockets.reads.Load()
+	signs := l.sockets.signs.Load()
 	if !s.beat.underWay() {
 		s.beat = l.startBeat(s.leaseCall(Renew))
 	}
@@ -65,7 +71,7 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	select {
 	case <-b.done:
 	case <-ctx.Done():
-		hopeless := l.sockets.reads.Load() == reads || time.Since(b.sent) > s.cfg.TTL/3
+		hopeless := l.sockets.signs.Load() == signs || time.Since(b.sent) > s.cfg.TTL/3
 		if hopeless && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			s.replace(l)
 		}
@@ -94,7 +100,10 @@ func (s *session) replace(old *line) {
 	}
 	s.mu.Unlock()
 	old.close()
-	fresh.link.DropIdle()
+	if time.Since(s.droppedIdle) > s.cfg.TTL/3 { // the user's pool has other work too
+		s.droppedIdle = time.Now()
+		fresh.link.DropIdle()
+	}
 }
 
 func (s *session) End(ctx context.Context) error {

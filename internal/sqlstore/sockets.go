@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,7 +17,7 @@ type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error
 // the client library is waiting for.
 type Sockets struct {
 	life  context.Context // ends all dialing
-	reads atomic.Int64    // that brought bytes: the server's signs of life
+	signs atomic.Int64    // of the server's life: connections made, and reads that brought bytes
 
 	mu   sync.Mutex
 	open map[*socket]struct{}
@@ -36,6 +37,7 @@ func (s *Sockets) Track(dial DialFunc) DialFunc {
 		if s.life.Err() != nil {
 			return nil, errors.Join(errDropped, conn.Close())
 		}
+		s.signs.Add(1)
 		tracked := &socket{conn, s}
 		s.open[tracked] = struct{}{}
 		if raw, ok := conn.(syscall.Conn); ok {
@@ -62,7 +64,7 @@ type socket struct {
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if n > 0 {
-		s.owner.reads.Add(1)
+		s.owner.signs.Add(1)
 	}
 	return n, err
 }
@@ -81,6 +83,14 @@ type rawSocket struct {
 }
 
 func (s rawSocket) SyscallConn() (syscall.RawConn, error) { return s.raw.SyscallConn() }
+
+// RefusedCertificate reports whether err is a TLS alert about the client's
+// certificate or ciphers. Other alerts may come of a restart.
+func RefusedCertificate(err error) bool {
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error" &&
+		(strings.Contains(alert.Err.Error(), "certificate") || strings.Contains(alert.Err.Error(), "handshake failure"))
+}
 
 // within returns a context that ends with ctx or with life.
 func within(ctx, life context.Context) (context.Context, context.CancelFunc) {

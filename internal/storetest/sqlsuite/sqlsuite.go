@@ -61,6 +61,7 @@ func Run(t *testing.T, s Server) {
 		{"StalledRequestBlocksNobody", stalledRequestBlocksNobody},
 		{"UnreadAnswerBlocksNobody", unreadAnswerBlocksNobody},
 		{"LateClaimIsRefused", lateClaimIsRefused},
+		{"FencedClaimIsSentAgain", fencedClaimIsSentAgain},
 		{"BusyPoolLeavesHeartbeats", busyPoolLeavesHeartbeats},
 		{"RenewTimeoutDropsConnections", renewTimeoutDropsConnections},
 		{"TokensRiseAcrossRestart", tokensRiseAcrossRestart},

@@ -2,6 +2,7 @@ package sqlsuite
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,6 +76,28 @@ func lateClaimIsRefused(e *env) {
 	c.sees(lock, first)
 	second := c.enqueue(lock)
 	c.sees(lock, first, second)
+}
+
+// fencedClaimIsSentAgain holds up a claim whose caller still waits, while another is fenced.
+func fencedClaimIsSentAgain(e *env) {
+	v := e.valve()
+	c := e.client(v.addr())
+	first, slow := c.enqueue(lock), newClaim()
+	v.withholdTail(slow.ID, 1<<20)
+	var own driver.Entry
+	var listing []driver.Entry
+	done := background(func() (err error) {
+		own, listing, err = c.Enqueue(e.ctx, lock, slow)
+		return err
+	})
+	<-v.stalled
+	abandoned := newClaim()
+	e.is(c.claim(e.within(0), lock, abandoned), context.DeadlineExceeded)
+	e.is(c.Remove(e.ctx, lock, driver.Entry{ID: abandoned.ID}), driver.ErrGone)
+	v.deliver()
+	if e.ok(done()); !slices.Equal(ids(listing), []string{first.ID, own.ID}) {
+		e.Fatalf("the listing is %v, want %s and %s", ids(listing), first.ID, own.ID)
+	}
 }
 
 func busyPoolLeavesHeartbeats(e *env) {
