@@ -79,8 +79,8 @@ type Session interface {
 type Queues interface {
 	// Enqueue appends an entry owned by the session, and returns it. If
 	// c.WantList is set, it also returns a listing that contains the entry.
-	// Repeating a claim returns the entry that the first attempt made, if any.
-	// It returns ErrExpired if the session is over.
+	// It returns ErrExpired if the session is over. The engine never repeats a
+	// claim, so that no ID comes back after its removal.
 	Enqueue(ctx context.Context, t Topic, c Claim) (own Entry, listing []Entry, err error)
 
 	// List returns the queue at one instant, oldest entry first. An entry that it
@@ -88,15 +88,15 @@ type Queues interface {
 	// recipe, for layouts that keep recipes apart, or Unknown for all of them.
 	List(ctx context.Context, t Topic, kind Kind, fresh Freshness) ([]Entry, error)
 
-	// Read returns a listed entry with its Data and Token, or ErrGone.
+	// Read returns an entry with its Data and Token, or ErrGone. After an Enqueue
+	// of unknown outcome, e has only its ID.
 	Read(ctx context.Context, t Topic, e Entry) (Entry, error)
 
 	// Rewrite replaces the data of any session's entry, keeping its place, token
 	// and owner, or returns ErrGone.
 	Rewrite(ctx context.Context, t Topic, e Entry, data []byte) error
 
-	// Remove deletes any session's entry, or returns ErrGone. After an Enqueue
-	// of unknown outcome, e has only its ID.
+	// Remove deletes any session's entry, or returns ErrGone. e is as for Read.
 	Remove(ctx context.Context, t Topic, e Entry) error
 
 	// Names returns the names at or below prefix ("" for all) that have entries,

@@ -4,7 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"os"
+	"strings"
 )
 
 // TLSParams are the URL parameters that [Location.TLS] reads.
@@ -45,8 +47,13 @@ func (l Location) TLS() (*tls.Config, error) {
 	return cfg, nil
 }
 
-// IsUntrusted reports whether err says that a server's certificate was refused.
+// IsUntrusted reports whether err says that either side refused the other's
+// certificate. Other TLS alerts, such as a restarting server's, may pass.
 func IsUntrusted(err error) bool {
-	_, ok := errors.AsType[*tls.CertificateVerificationError](err)
-	return ok
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return true
+	}
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error" &&
+		(strings.Contains(alert.Err.Error(), "certificate") || strings.Contains(alert.Err.Error(), "handshake failure"))
 }

@@ -27,6 +27,7 @@ type attempt struct {
 	mode      Mode
 	enclosing []*Hold
 	wait      *Span
+	start     time.Time // of the wait for a ticket
 }
 
 // Acquire waits for l until ctx ends, or in Try mode does not wait for anyone.
@@ -83,6 +84,8 @@ func (a *attempt) obtain(ctx context.Context) (*ticket, error) {
 		ctx, cancel = context.WithTimeoutCause(ctx, c.TTL()/3, errNoAnswer)
 		defer cancel()
 	}
+	a.start = time.Now()
+	var retry *retry
 	for {
 		s, err := c.session(ctx)
 		if err != nil {
@@ -97,12 +100,18 @@ func (a *attempt) obtain(ctx context.Context) (*ticket, error) {
 			return t, err
 		}
 		a.wait.requeued(err)
+		if retry == nil {
+			retry = c.newRetry()
+		} else if errors.Is(err, errNotPlaced) {
+			if retry.pause(ctx); ctx.Err() != nil {
+				return nil, c.unanswered(ctx, a.start)
+			}
+		}
 	}
 }
 
 // queue enqueues t and waits until it is granted. Otherwise t has left.
 func (a *attempt) queue(ctx context.Context, s *session, topic driver.Topic, t *ticket) error {
-	start := time.Now()
 	s.c.mu.Lock()
 	err := s.enqueue(topic, t)
 	s.c.mu.Unlock()
@@ -113,7 +122,7 @@ func (a *attempt) queue(ctx context.Context, s *session, topic driver.Topic, t *
 		defer a.detectDeadlock(t)()
 	}
 	if err = a.await(ctx, t); err != nil {
-		return a.giveUp(ctx, t, start, err)
+		return a.giveUp(ctx, t, err)
 	}
 	return nil
 }
@@ -148,8 +157,8 @@ func (a *attempt) await(ctx context.Context, t *ticket) error {
 	}
 }
 
-// giveUp withdraws t, requested at start, and adds what is known to err.
-func (a *attempt) giveUp(ctx context.Context, t *ticket, start time.Time, err error) error {
+// giveUp withdraws t, and adds what is known to err.
+func (a *attempt) giveUp(ctx context.Context, t *ticket, err error) error {
 	q, c := t.q, t.q.s.c
 	c.mu.Lock()
 	heard := t.phase != placing && (t.phase != unlisted || q.count[waiting] > 0)
@@ -165,7 +174,7 @@ func (a *attempt) giveUp(ctx context.Context, t *ticket, start time.Time, err er
 	case ended && heard:
 		err = endedBy(ctx, fault)
 	case ended:
-		err = c.unanswered(ctx, start)
+		err = c.unanswered(ctx, a.start)
 	case errors.Is(err, ErrLost):
 		return err
 	}

@@ -24,6 +24,7 @@ var (
 var (
 	errClientClosed = fmt.Errorf("client %w", ErrClosed)
 	errEntryRemoved = fmt.Errorf("%w: its entry was removed from the store", ErrLost)
+	errNotPlaced    = fmt.Errorf("%w: the store did not take its entry", ErrLost)
 	errOverdue      = errors.New("the store did not confirm the session in time")
 	errNoAnswer     = fmt.Errorf("%w: no answer", ErrUnavailable)
 )

@@ -82,7 +82,7 @@ func (s *scripted) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) 
 	switch {
 	case s.script.expireAtOnce:
 		return driver.Entry{}, nil, driver.ErrExpired
-	case s.script.holdEnqueue && !c.Retry:
+	case s.script.holdEnqueue && s.script.late == nil:
 		s.script.late = func() { _, _, _ = s.Session.Enqueue(ctx, t, c) }
 		return driver.Entry{}, nil, errNoReply
 	}
@@ -186,6 +186,17 @@ func TestLateEnqueueDoesNotReviveABrokenHold(t *testing.T) {
 		s.late()
 		time.Sleep(time.Second)
 		wantLost(t, h.Err())
+	})
+}
+
+func TestUnansweredEnqueueIsNotRepeatedUnderItsID(t *testing.T) {
+	s := &script{holdEnqueue: true}
+	play(t, s, func(t *testing.T, c, _ *coord.Client) {
+		lock(t, c)
+		s.late()
+		if entries, err := c.Inspect(t.Context(), "x"); len(entries) != 2 {
+			t.Errorf("got %+v, %v; want the late entry beside the holder's", entries, err)
+		}
 	})
 }
 

@@ -141,11 +141,8 @@ func (t *ticket) ahead() (sum tally) {
 
 // read takes note of the stored state of t's entry.
 func (t *ticket) read(e driver.Entry) {
-	switch {
-	case t.entry.Token == 0:
+	if t.entry.Token == 0 {
 		t.entry.Token = e.Token
-	case e.Token != 0 && e.Token != t.entry.Token && (t.q.s.curator == nil || !t.meta.Downgraded):
-		t.fail(errEntryRemoved) // and made again, further back, by an Enqueue that came late
 	}
 	if t.role.kind == driver.Permit && bytes.Contains(e.Data, surplusMark) {
 		t.claim.Data = e.Data // to be restored after a request to release

@@ -12,7 +12,7 @@ import (
 // suspectFor is how long a request is feared to linger in the network.
 const suspectFor = 15 * time.Minute
 
-// A suspect is a removed entry that an unanswered Enqueue may yet bring back.
+// A suspect is an abandoned entry that an unanswered Enqueue may yet make.
 type suspect struct {
 	topic driver.Topic
 	id    string

@@ -14,7 +14,7 @@ import (
 type writes struct {
 	idle     chan struct{} // closed when the goroutine ends; nil if there is none
 	stored   bool          // the store confirmed the entry
-	doubtful bool          // an Enqueue went unanswered
+	doubtful bool          // the Enqueue went unanswered, and may yet arrive
 	dirty    bool          // the entry needs claim.Data
 	asked    bool          // a Remove went unanswered
 	missing  bool          // someone else had removed the entry
@@ -51,6 +51,8 @@ func (t *ticket) nextWrite() func() bool {
 		return nil
 	case t.phase == leaving:
 		return t.remove
+	case t.phase == placing && t.doubtful:
+		return t.find
 	case t.phase == placing:
 		return t.place
 	case t.dirty && t.err == nil:
@@ -65,7 +67,7 @@ func (t *ticket) place() bool {
 	if !t.seated && !q.listing && (t.urgent() || q.listingDue(1)) {
 		l = q.beginListing()
 	}
-	t.claim.WantList, t.claim.Retry = l != nil, t.doubtful
+	t.claim.WantList = l != nil
 	claim := t.claim
 
 	var own driver.Entry
@@ -96,6 +98,32 @@ func (t *ticket) place() bool {
 		q.apply(l)
 	} else if l != nil {
 		q.abortListing()
+	}
+	q.advance()
+	return driver.IsDefinite(err)
+}
+
+// find looks for the entry of an unanswered Enqueue. The request is never
+// repeated: an ID that could be made twice could come back after its removal,
+// which others would take for final.
+func (t *ticket) find() bool {
+	q, s := t.q, t.q.s
+	own := t.entry
+	var err error
+	s.unlocked(func() {
+		err = s.call(s.ctx, func(ctx context.Context) (err error) {
+			own, err = s.store.Read(ctx, q.topic, own)
+			return err
+		})
+	})
+	switch {
+	case err == nil:
+		t.stored, t.doubtful, t.claim.WantList = true, false, false
+		t.placed(own)
+	case errors.Is(err, driver.ErrGone):
+		t.fail(errNotPlaced)
+	case driver.IsDefinite(err):
+		t.fail(err)
 	}
 	q.advance()
 	return driver.IsDefinite(err)
