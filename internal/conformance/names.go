@@ -103,7 +103,7 @@ func anyTextIsAName(e *env) {
 			return fmt.Errorf("TryLock of a held lock gave %w", err)
 		}
 		if n, err := coord.NewValue[int](b, name).Load(ctx); err != nil || n != i+1 {
-			return fmt.Errorf("Load gave %d and %w, want %d", n, err, i+1)
+			return fmt.Errorf("loading gave %d and %w, want %d", n, err, i+1)
 		}
 		return nil
 	})
