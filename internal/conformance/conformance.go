@@ -36,7 +36,7 @@ type Store struct {
 	Slack time.Duration
 	// Poll is how often a client asks for changes, if the store cannot notify.
 	Poll time.Duration
-	// LongPolls is set if each notification costs its receiver a new request.
+	// LongPolls is set if a client with few watches is notified, and needs no Poll.
 	LongPolls bool
 	// WritesPerLock is how far an uncontended lock and release moves
 	// [testserver.Footprint.Writes], if that counts finer than requests. Zero means 2.

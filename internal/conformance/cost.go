@@ -152,7 +152,7 @@ func idleWaitersAreSilent(e *env) {
 // releaseStirsNoHerd passes the lock down a queue and listens to its far end. It
 // counts bytes, since a transport may acknowledge each event that it is sent.
 func releaseStirsNoHerd(e *env) {
-	if e.store.Poll > 0 || e.store.LongPolls {
+	if e.store.Poll > 0 && !e.store.LongPolls {
 		e.Skip("this store's clients must ask to hear of each change")
 	}
 	const ahead, handOffs, acknowledgement = 40, 20, 40

@@ -23,10 +23,10 @@ func TestMain(m *testing.M) {
 }
 
 func store(nodes int, ttl time.Duration) conformance.Store {
-	return conformance.Store{Launcher: consulserver.Config{Nodes: nodes}, TTL: ttl, Slack: ttl, LongPolls: true}
+	return conformance.Store{Launcher: consulserver.Config{Nodes: nodes}, TTL: ttl, Slack: ttl, Poll: 200 * time.Millisecond, LongPolls: true}
 }
 
-func TestConformance(t *testing.T) { conformance.Run(t, store(1, 2*time.Second)) }
+func TestConformance(t *testing.T) { conformance.Run(t, store(1, 4*time.Second)) }
 
 func TestCluster(t *testing.T) { conformance.RunCluster(t, store(3, 10*time.Second)) }
 
