@@ -24,7 +24,6 @@ import (
 const (
 	// A member gets an eighth of the TTL to answer, within these bounds.
 	leastPatience, mostPatience = 500 * time.Millisecond, 2 * time.Second
-	loginTimeout                = 5 * time.Second
 	// A fixed flow-control window spares the ping with which gRPC measures each reply.
 	window = 4 << 20
 )
@@ -46,10 +45,10 @@ func newDialer(st *store, ttl time.Duration, to reporter) *dialer {
 	return &dialer{store: st, patience: min(max(ttl/8, leastPatience), mostPatience), to: to}
 }
 
-// open tries each member once. If none will do, a refusal outranks other errors.
+// open tries each member once. A refusal by only some of them may heal.
 func (d *dialer) open(ctx context.Context) (*link, error) {
-	var failure error
-	var silent bool
+	var causes []string
+	silent, refused := false, true
 	hosts := d.store.cfg.Endpoints
 	for range hosts {
 		host := hosts[d.store.turn.Load()%uint64(len(hosts))]
@@ -60,15 +59,27 @@ func (d *dialer) open(ctx context.Context) (*link, error) {
 		}
 		d.leave()
 		silent = silent || errors.Is(err, errSilent)
-		if !driver.IsPermanent(failure) {
-			failure = fmt.Errorf("%s: %w", host, classify(err))
+		err = fmt.Errorf("%s: %w", host, classify(err))
+		if errors.Is(err, rpctypes.ErrAuthFailed) {
+			return nil, err // every member would say the same
 		}
-		if errors.Is(failure, rpctypes.ErrAuthFailed) {
-			break // every member would say the same
-		}
+		refused = refused && driver.IsPermanent(err)
+		causes = append(causes, err.Error())
 	}
 	d.slow = silent
+	failure := errors.New(strings.Join(causes, "; "))
+	if refused {
+		return nil, driver.Permanent(failure)
+	}
 	return nil, failure
+}
+
+// within gives a step of connecting some multiple of the dialer's patience.
+func (d *dialer) within(ctx context.Context, times int) (context.Context, context.CancelFunc) {
+	if d.slow {
+		times *= 2
+	}
+	return context.WithTimeout(ctx, time.Duration(times)*d.patience)
 }
 
 func (d *dialer) release(cause error) {
@@ -149,11 +160,7 @@ func (d *dialer) dial(host string) error {
 // probe checks that the member is in touch with a quorum. The server looks at
 // rights only after it has made sure of that.
 func (d *dialer) probe(ctx context.Context, kv clientv3.KV) error {
-	patience := d.patience
-	if d.slow {
-		patience *= 2
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := d.within(ctx, 1)
 	defer cancel()
 	_, err := kv.Get(ctx, d.store.keys.probe())
 	switch {
@@ -173,11 +180,14 @@ func (d *dialer) login(ctx context.Context) (string, error) {
 	if cfg.Username == "" {
 		return "", nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	ctx, cancel := d.within(ctx, 2) // hashing the password takes time
 	defer cancel()
 	resp, err := pb.NewAuthClient(d.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cfg.Username, Password: cfg.Password})
 	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthNotEnabled) {
 		return "", nil
+	}
+	if err != nil && ctx.Err() != nil {
+		return "", errSilent
 	}
 	return resp.GetToken(), err
 }

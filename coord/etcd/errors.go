@@ -43,7 +43,7 @@ func classify(err error) error {
 		return driver.ErrExpired
 	case errors.Is(err, rpctypes.ErrUserEmpty):
 		return driver.Permanent(fmt.Errorf("the cluster requires a user name and password: %w", err))
-	case isAny(err, refusals...), isTLSRefusal(err), status.Code(err) == codes.Unimplemented,
+	case isAny(err, refusals...), isTLSRefusal(err),
 		strings.Contains(err.Error(), rpctypes.ErrorDesc(rpctypes.ErrGRPCNotSupportedForLearner)):
 		return driver.Permanent(err)
 	}
@@ -61,9 +61,11 @@ func needsLogin(err error) bool {
 	return isAny(err, rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty)
 }
 
-// isMemberDown reports whether another member might do better.
+// isMemberDown reports whether another member might do better. Unimplemented is
+// what gRPC makes of an HTTP 404 from a proxy that has no route.
 func isMemberDown(err error) bool {
-	return isAny(err, rpctypes.ErrNoLeader, rpctypes.ErrStopped) || status.Code(err) == codes.Unavailable
+	code := status.Code(err)
+	return isAny(err, rpctypes.ErrNoLeader, rpctypes.ErrStopped) || code == codes.Unavailable || code == codes.Unimplemented
 }
 
 // watchRefusal recovers the error from the text in which a watch was refused.

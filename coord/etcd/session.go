@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,19 @@ func (s *session) End(ctx context.Context) error {
 func (s *session) Close() { s.links.close() }
 
 func (s *session) Watch(ctx context.Context, t driver.Topic) error {
-	return s.links.do(ctx, func(ctx context.Context, l *link) error { return l.watch(ctx, t) })
+	return s.links.do(ctx, func(ctx context.Context, l *link) error {
+		err := l.watch(ctx, t)
+		if errors.Is(err, rpctypes.ErrPermissionDenied) {
+			// Older servers say so of a stale token too. A read tells which it is.
+			return cmp.Or(classify(s.probe(ctx, l)), err)
+		}
+		return err
+	})
+}
+
+func (s *session) probe(ctx context.Context, l *link) error {
+	_, err := l.kv.Get(ctx, s.keys.probe())
+	return err
 }
 
 func (s *session) Unwatch(t driver.Topic) {

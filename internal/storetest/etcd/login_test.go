@@ -126,6 +126,12 @@ func TestTLS(t *testing.T) {
 		expectRefusal(t, url+"?"+strangers.Query(), "unknown authority")
 		expectRefusal(t, url+"?cacert="+cluster.Certs.CA, "certificate")
 		expectUnavailable(t, url, "tls=true")
+
+		// Another member may come back with a good certificate.
+		port, release, err := testserver.ReservePort()
+		check(t, err)
+		defer release()
+		expectUnavailable(t, url+","+testserver.Loopback(port)+"?"+strangers.Query(), "unknown authority")
 	})
 }
 
