@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/consul/api"
 
@@ -17,6 +18,10 @@ var consul = store{
 	protocol: countHTTP,
 	others:   []contender{{name: "api.Lock", role: peer, runs: mutexOnly, prepare: inProcess(connectConsul)}},
 }
+
+// consulOvertime ends waits that outlast their round. api.Lock sleeps for 5 s
+// when it loses a race, so a crowd would take minutes to get through.
+const consulOvertime = 2 * time.Second
 
 // connectConsul gives each worker a session that outlasts the trial, which
 // spares api.Lock from making and destroying one for each turn.
@@ -35,11 +40,13 @@ func connectConsul(_ context.Context, t trial) (client, error) {
 				return nil, err
 			}
 			sessions.add(func() { _, _ = c.Session().Destroy(session, nil) })
-			l, err := c.LockOpts(&api.LockOptions{Key: strings.TrimPrefix(name, "/"), Session: session})
+			l, err := c.LockOpts(&api.LockOptions{Key: strings.TrimPrefix(name, "/"), Session: session, LockWaitTime: t.length + consulOvertime})
 			return func(ctx context.Context, _ bool) (func() error, error) {
+				ctx, cancel := context.WithTimeoutCause(ctx, t.length+consulOvertime, errGaveUp)
+				defer cancel()
 				held, err := l.Lock(ctx.Done())
 				if err == nil && held == nil {
-					err = ctx.Err()
+					err = context.Cause(ctx)
 				}
 				return l.Unlock, err
 			}, err

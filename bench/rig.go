@@ -25,7 +25,11 @@ type locker func(ctx context.Context, shared bool) (release func() error, err er
 
 type connector func(ctx context.Context, t trial) (client, error)
 
-var errOverlap = errors.New("exclusion was violated")
+var (
+	errOverlap = errors.New("exclusion was violated")
+	// errGaveUp ends a wait that has outlasted its round. It counts as far as it got.
+	errGaveUp = errors.New("gave up waiting")
+)
 
 // A room counts who is inside a lock.
 type room struct {
@@ -183,16 +187,21 @@ func (r *goRig) run(ctx context.Context) (sample, error) {
 		return r.drain()
 	}
 	waits := make([][]time.Duration, r.size)
-	var counted atomic.Int64
+	var counted, total atomic.Int64
 	end := time.Now().Add(r.length)
 	workers, ctx := errgroup.WithContext(ctx)
 	for i, w := range r.workers {
 		workers.Go(func() error {
 			for n, asked := i, time.Now(); asked.Before(end); n, asked = n+1, time.Now() {
 				granted, err := w.turn(ctx, r.recipe == readWrite && n%(readsPerWrite+1) != 0)
+				if errors.Is(err, errGaveUp) {
+					waits[i] = append(waits[i], time.Since(asked))
+					return nil
+				}
 				if err != nil {
 					return err
 				}
+				total.Add(1)
 				if waits[i] = append(waits[i], granted.Sub(asked)); granted.Before(end) {
 					counted.Add(1)
 				}
@@ -201,8 +210,7 @@ func (r *goRig) run(ctx context.Context) (sample, error) {
 		})
 	}
 	err := workers.Wait()
-	all := slices.Concat(waits...)
-	return sample{counted: int(counted.Load()), total: len(all), elapsed: r.length, waits: all}, err
+	return sample{counted: int(counted.Load()), total: int(total.Load()), elapsed: r.length, waits: slices.Concat(waits...)}, err
 }
 
 func (r *goRig) drain() (sample, error) {
