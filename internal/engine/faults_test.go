@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -137,8 +138,8 @@ func lock(t *testing.T, c *coord.Client) *coord.Hold {
 
 func wantLost(t *testing.T, err error) {
 	t.Helper()
-	if !errors.Is(err, coord.ErrLost) {
-		t.Errorf("got %v, want ErrLost", err)
+	if !errors.Is(err, coord.ErrLost) || !strings.Contains(err.Error(), `"/x"`) {
+		t.Errorf("got %v, want ErrLost that names the lock", err)
 	}
 }
 

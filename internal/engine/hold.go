@@ -205,7 +205,7 @@ func (h *Hold) ReleaseWithin(patience time.Duration) error {
 	receipts, err := h.release(nil)
 	missing := await(patience, receipts...)
 	if err == nil && len(missing) > 0 && (h.group == nil || h.group.shortOf(len(missing))) {
-		err = errEntryRemoved
+		err = missing[0].loss(errEntryRemoved)
 	}
 	return err
 }

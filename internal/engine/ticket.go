@@ -183,11 +183,13 @@ func (t *ticket) fail(err error) {
 	if t.err != nil || t.phase == leaving {
 		return
 	}
-	t.err = err
 	if t.phase != granted {
+		t.err = err
 		t.setPhase(refused)
 		return
 	}
+	err = t.loss(err)
+	t.err = err
 	signal(t.wake)
 	if len(t.holds) == 0 {
 		return
@@ -210,6 +212,9 @@ func (t *ticket) fail(err error) {
 		reportLost(lost)
 	})
 }
+
+// loss names the lock in the reason why its hold ended.
+func (t *ticket) loss(reason error) error { return Wrap("holding", t.q.topic.Name, reason) }
 
 // leave gives up t's place. Later tickets of this session need not wait for the store.
 func (t *ticket) leave() receipt {
