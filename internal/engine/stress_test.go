@@ -288,7 +288,7 @@ func (f flakyFollower) Follow(ctx context.Context, t driver.Topic, e driver.Entr
 	err = f.send(func() (err error) {
 		f.relay.ask(interest{t, e.ID})
 		if err = f.Session.Watch(ctx, t); err == nil {
-			read, err = f.Session.Read(ctx, t, e)
+			read, err = f.Read(ctx, t, e)
 		}
 		return err
 	})
