@@ -19,8 +19,10 @@ type role struct {
 	step func(*actor, context.Context)
 }
 
-// warmUpRole has succeeded in every worker before the first fault.
-const warmUpRole = "long permit"
+const (
+	warmUpRole = "long permit" // is awaited in every worker before the first fault
+	leaderRole = "leader"      // is retired last, so that observers have something to see
+)
 
 var roles = []role{
 	{"hot mutex", 20 * time.Millisecond, (*actor).lockHot},
@@ -34,7 +36,7 @@ var roles = []role{
 	{"multilock", 100 * time.Millisecond, (*actor).lockMany},
 	{"long mutex", 20 * time.Millisecond, (*actor).clingToMutex},
 	{warmUpRole, 20 * time.Millisecond, (*actor).clingToPermit},
-	{"leader", 20 * time.Millisecond, (*actor).lead},
+	{leaderRole, 20 * time.Millisecond, (*actor).lead},
 	{"observer", 20 * time.Millisecond, (*actor).observe},
 	{"value", 80 * time.Millisecond, (*actor).useValue},
 	{"guarded", 80 * time.Millisecond, (*actor).useGuarded},

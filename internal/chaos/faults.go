@@ -127,6 +127,7 @@ func dropReplies(s *strike, victim *seat) error {
 
 // pauseWorker ignores errors: a worker that has crashed is reported when its seat is emptied.
 func pauseWorker(s *strike, victim *seat) error {
+	s.register.awaitRead(victim.number, s.TTL/2) // so that it wakes up to a stale write
 	_ = victim.process.Pause()
 	s.endure()
 	_ = victim.process.Resume()

@@ -40,7 +40,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(plantVariable, name)
 			// A bug shows only if a fault finds the worker at the wrong moment.
-			for seed := range uint64(5) {
+			for seed := range uint64(8) {
 				report := run(t, Config{
 					Store: etcdserver.Config{}, Seed: seed, Duration: 3 * time.Second, Out: t.TempDir(),
 					only: "blackhole", patience: 10 * time.Second,

@@ -20,7 +20,7 @@ type seat struct {
 
 	number  int // of the present process
 	process *testserver.Process
-	stdin   io.Closer
+	stdin   io.WriteCloser
 	signal  func(os.Signal) error
 	serving sync.WaitGroup
 }
@@ -60,7 +60,7 @@ func (c *conductor) startWorker(s *seat) error {
 	s.serving.Go(func() { c.collect(ops.r) })
 	s.serving.Go(func() {
 		defer requests.r.Close()
-		c.register.ServeConn(duplex{requests.r, replies.w})
+		c.rpc.ServeConn(duplex{requests.r, replies.w})
 	})
 	for _, childsEnd := range cmd.ExtraFiles {
 		defer childsEnd.Close()
@@ -107,8 +107,6 @@ func (c *conductor) killWorker(s *seat) {
 	s.process = nil
 	s.serving.Wait()
 }
-
-func (s *seat) stopWork() { _ = s.signal(syscall.SIGTERM) }
 
 // dumpStacks ends a worker, which writes where its goroutines are to its log.
 func (s *seat) dumpStacks() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/interlock/interlock/coord"
@@ -35,15 +36,18 @@ func (c *conductor) baseline() (testserver.Footprint, error) {
 
 // expect notes a violation unless try succeeds in time, and reports whether it did.
 func (c *conductor) expect(r rule, try func() error) bool {
-	deadline := time.Now().Add(c.patience)
+	err := retry(c.patience, try)
+	if err != nil {
+		c.violate(r, "after %v: %v", c.patience, err)
+	}
+	return err == nil
+}
+
+func retry(limit time.Duration, try func() error) error {
+	deadline := time.Now().Add(limit)
 	for {
-		err := try()
-		if err == nil {
-			return true
-		}
-		if time.Now().After(deadline) {
-			c.violate(r, "after %v: %v", c.patience, err)
-			return false
+		if err := try(); err == nil || time.Now().After(deadline) {
+			return err
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
@@ -52,15 +56,7 @@ func (c *conductor) expect(r rule, try func() error) bool {
 // settle checks that the healed system works, and then that it goes quiet.
 func (c *conductor) settle(baseline testserver.Footprint) error {
 	healed := now()
-	var actors []string
-	for _, r := range roles {
-		actors = append(actors, r.name)
-	}
-	c.expect(ruleResumes, func() error { return c.allSucceeded(healed, actors...) })
-
-	for _, s := range c.seats {
-		s.stopWork()
-	}
+	c.retireRoles(healed)
 	if !c.expect(ruleNoCrash, func() error { return c.allSucceeded(healed, string(kindIdle)) }) {
 		c.dumpStacks()
 		return nil
@@ -81,6 +77,31 @@ func (c *conductor) settle(baseline testserver.Footprint) error {
 		c.expect(ruleNothingLeft, func() error { return c.backTo(baseline) })
 	}
 	return err
+}
+
+// retireRoles stops each role once every worker has succeeded in it. On a busy
+// machine that makes room for the slower roles, so only a stuck one fails.
+func (c *conductor) retireRoles(healed instant) {
+	var active []string
+	for _, r := range roles {
+		active = append(active, r.name)
+	}
+	retireIf := func(done func(role string) bool) {
+		active = slices.DeleteFunc(active, func(role string) bool {
+			if !done(role) {
+				return false
+			}
+			for _, s := range c.seats {
+				_, _ = fmt.Fprintln(s.stdin, role) // a crash is reported when the seat is emptied
+			}
+			return true
+		})
+	}
+	c.expect(ruleResumes, func() error {
+		retireIf(func(role string) bool { return role != leaderRole && c.allSucceeded(healed, role) == nil })
+		return c.allSucceeded(healed, active...)
+	})
+	retireIf(func(string) bool { return true })
 }
 
 func (c *conductor) allSucceeded(since instant, actors ...string) error {

@@ -141,6 +141,8 @@ func (t *tenure) cling(ctx context.Context) {
 		t.record(t.ops[0])
 		if now() < until {
 			grants = t.grants.Load()
+		} else if t.retiring.Load() {
+			break
 		}
 	}
 	t.verify()
@@ -214,9 +216,9 @@ func (a *actor) incrementFenced(ctx context.Context) {
 		return
 	}
 	defer t.release()
-	access := Access{Token: t.hold.Token()}
+	access := Access{Process: a.Process, Token: t.hold.Token()}
 	readErr := a.register.Call("Register.Read", access, &access.Value)
-	time.Sleep(a.upTo(30 * time.Millisecond)) // most pauses should find a holder here
+	time.Sleep(a.upTo(30 * time.Millisecond)) // pauses aim here
 	access.Value++
 	if err := errors.Join(readErr, a.register.Call("Register.Write", access, new(bool))); err != nil {
 		panic(err) // the conductor is gone

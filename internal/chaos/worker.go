@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"bufio"
 	"context"
 	"encoding/gob"
 	"encoding/json"
@@ -11,10 +12,8 @@ import (
 	"math/rand/v2"
 	"net/rpc"
 	"os"
-	"os/signal"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/interlock/interlock/coord"
@@ -37,8 +36,8 @@ type Opener func(ctx context.Context, url string, opts ...coord.Option) (*coord.
 // ServeIfWorker does a worker's job and exits, if [Run] started this process as
 // one. A program that calls Run must call it first.
 //
-// A worker sends its ops to file 3, and calls the register through files 4 and 5. On
-// SIGTERM it stops work; when its standard input ends, it closes its client.
+// A worker sends its ops to file 3, and calls the register through files 4 and 5. Each
+// line of its standard input retires a role; when that ends, it closes its client.
 func ServeIfWorker(open Opener) {
 	text := os.Getenv(ordersVariable)
 	if text == "" {
@@ -70,13 +69,14 @@ type worker struct {
 	pulse    pulse
 	serial   atomic.Int64
 	grants   atomic.Int64 // shows whether the store can be reached
+	retiring atomic.Bool  // once set, grants may stop for good
 
 	mu  sync.Mutex
 	ops *gob.Encoder
 }
 
 func (w *worker) serve(open Opener) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	w.client, err = openPatiently(ctx, open, w.URL,
@@ -84,19 +84,31 @@ func (w *worker) serve(open Opener) (err error) {
 	if err != nil {
 		return err
 	}
-	var running sync.WaitGroup
-	running.Go(func() { w.pulse.beat(ctx) })
+	go w.pulse.beat(ctx)
+	var acting sync.WaitGroup
+	retire := make(map[string]context.CancelFunc)
 	for i, r := range roles {
+		ctx, cancel := context.WithCancel(ctx)
+		retire[r.name] = cancel
 		a := &actor{worker: w, name: r.name, rand: rand.New(rand.NewPCG(w.Seed, uint64(opID(w.Process, int64(i)))))}
-		running.Go(func() {
+		acting.Go(func() {
 			for sleep(ctx, a.upTo(r.rest)) {
 				r.step(a, ctx)
 			}
 		})
 	}
-	running.Wait()
+	lines := bufio.NewScanner(os.Stdin)
+	for len(retire) > 0 && lines.Scan() {
+		w.retiring.Store(true)
+		retire[lines.Text()]()
+		delete(retire, lines.Text())
+	}
+	if len(retire) > 0 {
+		return errors.New("the conductor is gone")
+	}
+	acting.Wait()
 	w.record(&op{ID: w.newID(), Process: w.Process, Actor: string(kindIdle), Kind: kindIdle, Call: now(), Outcome: succeeded})
-	_, _ = io.Copy(io.Discard, os.Stdin)
+	lines.Scan()
 	return w.client.Close()
 }
 
