@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -145,6 +146,6 @@ func isTimeout(err error) bool {
 
 // isRefusedCertificate reports whether either side rejected the other in TLS.
 func isRefusedCertificate(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return driver.IsUntrusted(err) || ok && op.Op == "remote error"
+	alert, ok := errors.AsType[*net.OpError](err)
+	return driver.IsUntrusted(err) || ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate")
 }

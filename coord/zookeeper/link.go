@@ -139,19 +139,16 @@ func (l *link) close() {
 	l.standIn.wait()
 }
 
-// greeted returns when the last successful handshake was sent.
-func (l *link) greeted() time.Time {
+// latest returns the last socket to complete a handshake.
+func (l *link) latest() *socket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.socket.greeted
+	return l.socket
 }
 
 // dropIfSilent gives up the connection if it has delivered nothing since then.
 func (l *link) dropIfSilent(since time.Time) {
-	l.mu.Lock()
-	s := l.socket
-	l.mu.Unlock()
-	if s.lastHeard().Before(since) {
+	if s := l.latest(); s.lastHeard().Before(since) {
 		_ = s.Close()
 	}
 }

@@ -30,6 +30,9 @@ type session struct {
 	budget  *budget
 	syncs   atomic.Int64
 
+	// caughtUp is a socket whose server knows all that the session has been told.
+	caughtUp atomic.Pointer[socket]
+
 	standalone bool
 	probes     probes
 }
@@ -52,6 +55,7 @@ func newSession(cfg Config, events driver.Events) *session {
 // prepare logs in and proves that the login may write. ZooKeeper accepts any
 // digest password, so a wrong one shows only as a missing right.
 func (s *session) prepare(cfg Config) error {
+	s.caughtUp.Store(s.link.latest())
 	if cfg.User != "" {
 		if err := s.conn.AddAuth("digest", []byte(cfg.User+":"+cfg.Password)); err != nil {
 			return err
@@ -76,7 +80,7 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	p, err := call(ctx, s.link, configPath, func() (probe, error) {
 		// Only a handshake before the probe counts: a later one may have been
 		// with a leader that has lost its quorum.
-		greeted = s.link.greeted()
+		greeted = s.link.latest().greeted
 		sent := time.Now()
 		err := s.roundTheQuorum()
 		return probe{sent: sent, answered: time.Now()}, err
@@ -112,10 +116,27 @@ func (s *session) roundTheQuorum() error {
 	return err
 }
 
+// readCausally runs read on a server that is not behind any event the session
+// has had. A handshake ensures that only for answers, as events carry no zxid.
+func (s *session) readCausally(read func() error) error {
+	for {
+		on := s.link.latest()
+		if s.caughtUp.Load() != on {
+			if err := s.roundTheQuorum(); err != nil {
+				return err
+			}
+			s.caughtUp.Store(on)
+		}
+		if err := read(); err != nil || s.link.latest() == on {
+			return err
+		}
+	}
+}
+
 // readAt runs read, behind a Sync if it must see what others have written.
 func (s *session) readAt(fresh driver.Freshness, read func() error) error {
 	if fresh == driver.Causal {
-		return read()
+		return s.readCausally(read)
 	}
 	// The server ignores the path. It only has to identify the request.
 	path := "/" + strconv.FormatInt(s.syncs.Add(1), 10)

@@ -54,19 +54,21 @@ func (s *session) getSize(ctx context.Context, at string) (driver.Record, error)
 		return r, nil
 	}
 	return start(ctx, s.link, at, func() (r driver.Record, err error) {
-		paths, err := s.children(c.dir)
+		var paths []string
+		err = s.readCausally(func() (err error) {
+			paths, err = s.children(c.dir)
+			for i, name := range paths {
+				paths[i] = c.dir + "/" + name
+			}
+			if r = (driver.Record{}); err == nil && slices.Contains(paths, at) {
+				r, err = s.readRecord(ctx, at)
+			}
+			return err
+		})
 		if err != nil {
 			return r, err
 		}
-		for i, name := range paths {
-			paths[i] = c.dir + "/" + name
-		}
 		slices.Sort(paths)
-		if slices.Contains(paths, at) {
-			if r, err = s.readRecord(ctx, at); err != nil {
-				return r, err
-			}
-		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		into.listed, into.paths = true, paths

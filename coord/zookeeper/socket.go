@@ -94,8 +94,8 @@ func (s *socket) Write(frame []byte) (int, error) {
 	defer s.writing.Unlock()
 	if s.greeted.IsZero() {
 		s.greeted = time.Now()
-		_, s.refusal = s.Conn.Write(frame)
-		return len(frame), s.refusal
+		s.send(frame)
+		return len(frame), nil
 	}
 	out := frame
 	switch op, path := parseRequest(frame); op {
@@ -112,10 +112,16 @@ func (s *socket) Write(frame []byte) (int, error) {
 			out = framed(appendInt32(nil, int32At(frame, lengthSize), opClose))
 		}
 	}
-	if _, err := s.Conn.Write(out); err != nil {
-		return 0, err
-	}
+	s.send(out)
 	return len(frame), nil
+}
+
+// send leaves a failure for the reader to find. Told of it by Write, the library
+// fails the request twice, which blocks it for good if that is a repeated login.
+func (s *socket) send(frames []byte) {
+	if _, err := s.Conn.Write(frames); err != nil {
+		_ = s.Close()
+	}
 }
 
 // removeWatches takes watches off the server, except those wanted again by now.
@@ -128,7 +134,5 @@ func (s *socket) removeWatches(keys []watchKey) {
 			out = append(out, removeWatchRequest(k)...)
 		}
 	}
-	if _, err := s.Conn.Write(out); err != nil {
-		_ = s.Close()
-	}
+	s.send(out)
 }

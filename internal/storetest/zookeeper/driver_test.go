@@ -295,6 +295,21 @@ func TestReconnectOverASlowLink(t *testing.T) {
 	s.wantEvent("reset")
 }
 
+// A new server may lag behind the events of the old one. A write catches it up.
+func TestFirstReadAfterAReconnectFollowsAWrite(t *testing.T) {
+	cluster := shared.Get(t)
+	route := newRoute(t, cluster)
+	s := connect(t, cluster.URL(newPath()[1:], route.Addrs()...), patience)
+	route[0].Sever()
+	s.wantEvent("reset")
+	for _, requests := range []int64{2, 1} {
+		before := route[0].Counters()
+		_, err := s.List(s.ctx, leases, driver.Permit, driver.Causal)
+		check(t, err)
+		wantEqual(t, "requests", route[0].Counters().Sub(before).Writes, requests)
+	}
+}
+
 func TestRemovalWaitsForAnAbandonedClaim(t *testing.T) {
 	cluster, root := shared.Get(t), newPath()
 	route, conn := newRoute(t, cluster), plainClient(t, cluster)
