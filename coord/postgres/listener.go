@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"sync"
 
@@ -114,7 +115,7 @@ func (l *listener) hear(payload string) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	verb, ids := fields[0], append(l.removing, fields[2:]...)
+	verb, ids := fields[0], slices.Concat(l.removing, fields[2:])
 	if verb == "removing" { // the next payload goes on with the same removal
 		l.removing = ids
 		return
