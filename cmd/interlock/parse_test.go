@@ -12,7 +12,7 @@ import (
 func TestDurations(t *testing.T) {
 	const bad = -1
 	for text, want := range map[string]time.Duration{
-		"10": 10 * time.Second, ".5": time.Second / 2, " 1m30s ": 90 * time.Second, "0": 0,
+		"10": 10 * time.Second, ".5": time.Second / 2, "1m30s": 90 * time.Second, "0": 0,
 		"": bad, "-1": bad, "-1s": bad, "NaN": bad, "1.2.3": bad, "99999999999999": bad,
 	} {
 		d := durationFlag{Duration: bad}

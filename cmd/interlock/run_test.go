@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"syscall"
@@ -50,10 +49,8 @@ func TestSignalsReachTheJob(t *testing.T) {
 	w := onEtcd(t)
 	p := w.script("", `for s in HUP INT QUIT USR1; do trap "echo $s" $s; done; trap "exit 3" TERM; echo in; while [ $((i += 1)) -lt 1000 ]; do sleep 0.1; done`).in()
 	for name, s := range map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1} {
-		if !signal.Ignored(s) {
-			p.signal(s)
-			p.await(name)
-		}
+		p.signal(s)
+		p.await(name)
 	}
 	p.signal(syscall.SIGTERM)
 	p.exits(3)
