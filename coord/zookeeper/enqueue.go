@@ -53,7 +53,7 @@ func (q *enqueue) run() error {
 	if err == nil {
 		err = q.complete()
 	}
-	if err != nil && !q.claim.Retry && driver.IsDefinite(classify(q.dir, err)) { // no Remove will follow
+	if err != nil && driver.IsDefinite(classify(q.dir, err)) { // no Remove will follow
 		q.budget.release(key)
 	}
 	return err
@@ -94,13 +94,8 @@ func (q *enqueue) undoIfRefused(err error) error {
 	return err
 }
 
-// join creates a sequential node, unless an earlier attempt did.
-func (q *enqueue) join() (err error) {
-	if q.claim.Retry {
-		if q.own, err = q.read(q.topic, driver.Entry{ID: q.claim.ID}); !errors.Is(err, driver.ErrGone) {
-			return err
-		}
-	}
+// join creates a sequential node.
+func (q *enqueue) join() error {
 	w := &write{path: q.dir + "/" + namePrefix(q.claim.ID, q.label.Kind), create: true, data: q.claim.Data}
 	if q.claim.WantList {
 		w.list = q.fetchListing
@@ -135,8 +130,8 @@ func (q *enqueue) lease() error {
 		switch {
 		case err == nil:
 			q.own.Token = results[len(ops)-1].Stat.Czxid
-		case errors.Is(err, zk.ErrNoNode) && failedOp(results) == 0: // an earlier attempt may have taken it
-			q.own, err = q.read(q.topic, q.own)
+		case errors.Is(err, zk.ErrNoNode) && failedOp(results) == 0:
+			err = driver.ErrGone
 		}
 		if err == nil {
 			q.budget.release(budgetKey{driver.Queue, q.claim.ID})

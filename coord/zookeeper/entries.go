@@ -26,7 +26,21 @@ func atEntry(ref string, op func(ref string) error) error {
 }
 
 func (s *session) Read(ctx context.Context, t driver.Topic, e driver.Entry) (driver.Entry, error) {
-	return call(ctx, s.link, s.layout.path(t.Name), func() (driver.Entry, error) { return s.read(t, e) })
+	if e.Ref != "" {
+		return call(ctx, s.link, s.layout.path(t.Name), func() (driver.Entry, error) { return s.read(t, e) })
+	}
+	// This finishes an Enqueue that went unanswered.
+	return inTurn(ctx, s, s.layout.path(t.Name), e.ID, func() (driver.Entry, error) {
+		e, err := s.read(t, e)
+		switch {
+		case err != nil:
+		case t.Space == driver.Leases:
+			s.budget.release(budgetKey{driver.Queue, e.ID})
+		case nodeAt(e.Ref).overflowed(): // it has no place of its own, and Remove follows
+			err = driver.ErrGone
+		}
+		return e, err
+	})
 }
 
 func (s *session) read(t driver.Topic, e driver.Entry) (driver.Entry, error) {

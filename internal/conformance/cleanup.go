@@ -162,7 +162,7 @@ func lostReplyBarrier(e *env) {
 	b, other := barrier.New(c, e.name), barrier.New(e.admin(), e.name)
 	surely := func(write func(context.Context) error) {
 		err := write(e.ctx)
-		if errors.Is(err, coord.ErrUnknown) {
+		for errors.Is(err, coord.ErrUnknown) && e.ctx.Err() == nil {
 			err = write(e.ctx)
 		}
 		e.ok(err)

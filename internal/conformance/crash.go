@@ -66,7 +66,7 @@ func pausedWaiterIsNotGranted(e *env, r recipe) {
 	h := e.lock(r.rival(e.admin(), e.name))
 	paused := e.launch(job{Role: "hold", Recipe: r.name})
 	e.awaitEntries(e.name, 2)
-	last := e.queue(r.rival(e.admin(), e.name))
+	last := e.queue(r.rival(e.client(coord.WithSessionTTL(calmTTL)), e.name))
 	last.blocked(e)
 	e.ok(paused.Pause())
 	time.Sleep(moment)

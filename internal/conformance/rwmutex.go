@@ -125,6 +125,7 @@ func downgradeSurvivesLostReply(e *env) {
 		reading := downgrade(e, m, writing)
 		e.release(reader.must(e))
 		e.awaitEntries(e.name, 2)
+		e.live(reading)
 		writer.pending(e)
 		e.release(reading)
 		e.release(writer.must(e))

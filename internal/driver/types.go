@@ -54,8 +54,6 @@ type Claim struct {
 	// WantList asks for a listing, as List gives for the ID's kind, in the same
 	// round trip where the store allows.
 	WantList bool
-	// Retry is never set.
-	Retry bool
 	// Replaces, on a Curator, is the entry in the Queue space that this one in
 	// the Leases space takes over from. Both have one ID, and one step makes the
 	// first and removes the second. If that is missing the result is ErrGone.

@@ -32,7 +32,7 @@ func queue(e *env) {
 	if listing != nil || first.Token <= 0 || second.Token <= first.Token || !bytes.Equal(second.Data, claim.Data) {
 		e.Fatalf("tokens %d and %d, %d bytes, %d entries listed unasked", first.Token, second.Token, len(second.Data), len(listing))
 	}
-	claim.Retry, claim.WantList = true, true
+	claim.WantList = true
 	again, listing, err := b.Enqueue(e.ctx, lock, claim)
 	e.ok(err)
 	if !sameEntry(again, second) || !slices.EqualFunc(listing, []driver.Entry{first, second}, sameEntry) {
