@@ -36,7 +36,7 @@ var refusals = []struct{ text, cause string }{
 // explain names the cause of a client's error, and marks it if it is permanent.
 func explain(err error) error {
 	alert, _ := errors.AsType[*net.OpError](err)
-	if driver.IsUntrusted(err) || alert != nil && alert.Op == "remote error" {
+	if driver.IsUntrusted(err) || alert != nil && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
 		return driver.Permanent(fmt.Errorf("consul: TLS: %w", err))
 	}
 	for _, r := range refusals {

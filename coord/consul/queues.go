@@ -54,8 +54,9 @@ func (s *session) readTopic(ctx context.Context, t driver.Topic) (api.KVPairs, e
 func (s *session) readEntry(ctx context.Context, t driver.Topic, id string) (*api.KVPair, error) {
 	var pair *api.KVPair
 	err := s.call(ctx, func(ctx context.Context, c *api.Client) (err error) {
-		pair, _, err = c.KV().Get(s.layout.entryKey(t, id), latest(ctx))
-		return err
+		var meta *api.QueryMeta
+		pair, meta, err = c.KV().Get(s.layout.entryKey(t, id), latest(ctx))
+		return vouched(meta, err)
 	})
 	if err == nil && pair == nil {
 		err = driver.ErrGone
@@ -88,8 +89,9 @@ func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) er
 func (s *session) Names(ctx context.Context, prefix string) ([]string, error) {
 	var keys, names []string
 	err := s.call(ctx, func(ctx context.Context, c *api.Client) (err error) {
-		keys, _, err = c.KV().Keys(s.layout.below(driver.Queue, prefix), "", latest(ctx))
-		return err
+		var meta *api.QueryMeta
+		keys, meta, err = c.KV().Keys(s.layout.below(driver.Queue, prefix), "", latest(ctx))
+		return vouched(meta, err)
 	})
 	for _, key := range keys {
 		if name, ok := s.layout.queueName(key); ok {

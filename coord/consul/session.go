@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +31,8 @@ type session struct {
 	route   atomic.Pointer[route]
 	moving  sync.Mutex // held to replace the route
 	watcher *watcher
+	// leaderless is set when the agent could not pass on the last renewal.
+	leaderless bool
 }
 
 var _ driver.Follower = (*session)(nil)
@@ -133,7 +136,12 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 		}
 	}
 	silent := errors.Is(err, context.DeadlineExceeded) && r.answers.Load() == answers
-	if silent || !driver.IsDefinite(err) && ctx.Err() == nil && len(s.store.loc.Hosts) > 1 {
+	// After an election, blocking queries may still be parked on the old leader.
+	elected := s.leaderless && err == nil
+	if err == nil || strings.Contains(err.Error(), "response code: 5") {
+		s.leaderless = err != nil && len(s.store.loc.Hosts) == 1
+	}
+	if silent || elected || !driver.IsDefinite(err) && ctx.Err() == nil && len(s.store.loc.Hosts) > 1 {
 		s.move(r)
 	}
 	return sent, err

@@ -73,8 +73,17 @@ func (s *session) tree(ctx context.Context, prefix string) (pairs api.KVPairs, i
 
 func list(c *api.Client, prefix string, q *api.QueryOptions) (api.KVPairs, uint64, error) {
 	pairs, meta, err := c.KV().List(prefix, q)
-	if err != nil {
+	if err = vouched(meta, err); err != nil {
 		return nil, 0, err
 	}
-	return pairs, max(meta.LastIndex, 1), nil // a query on 0 would not block
+	return pairs, meta.LastIndex, nil
+}
+
+// vouched refuses an answer without an index, which Consul always gives. The
+// client takes any 404 for a missing key, even one from a proxy with no route.
+func vouched(meta *api.QueryMeta, err error) error {
+	if err == nil && meta.LastIndex == 0 {
+		return errMalformed
+	}
+	return err
 }

@@ -17,6 +17,8 @@ var refusals = []struct {
 	text, cause string
 	// unlessFailover marks replies that are given in passing during a failover.
 	unlessFailover bool
+	// atFirst marks replies that are passing once the store has worked.
+	atFirst bool
 }{
 	{text: "WRONGPASS", cause: "wrong user name or password"},
 	{text: "invalid password", cause: "wrong password"},
@@ -29,7 +31,7 @@ var refusals = []struct {
 	{text: "DB index is out of range", cause: "no such database"},
 	{text: "SELECT is not allowed", cause: "a Cluster has only database 0"},
 	{text: "WRONGTYPE", cause: "another program uses this key prefix"},
-	{text: "No such master", cause: "the Sentinel knows no master of that name"},
+	{text: "No such master", cause: "the Sentinel knows no master of that name", atFirst: true},
 	{text: "cluster support disabled", cause: "cluster=true, but this is no Cluster node"},
 	{text: "unknown command 'sentinel'", cause: "master= is set, but this is no Sentinel"},
 	{text: "unknown command", cause: "a command is missing (a Sentinel needs master=NAME)"},
@@ -41,7 +43,7 @@ var refusals = []struct {
 // explain names the cause of a client's error, and marks it if it is permanent.
 func (s *store) explain(err error) error {
 	alert, _ := errors.AsType[*net.OpError](err)
-	if driver.IsUntrusted(err) || alert != nil && alert.Op == "remote error" {
+	if driver.IsUntrusted(err) || alert != nil && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
 		return driver.Permanent(fmt.Errorf("redis: TLS: %w", err))
 	}
 	reply, ok := errors.AsType[goredis.Error](err)
@@ -51,7 +53,7 @@ func (s *store) explain(err error) error {
 	text, _, _ := strings.Cut(reply.Error(), ", with args") // which may be a password
 	mayFailOver := s.topology != standalone || s.proven.Load()
 	for _, r := range refusals {
-		if strings.Contains(text, r.text) && (!r.unlessFailover || !mayFailOver) {
+		if strings.Contains(text, r.text) && (!r.unlessFailover || !mayFailOver) && (!r.atFirst || !s.proven.Load()) {
 			return driver.Permanent(fmt.Errorf("redis: %s: %s", r.cause, text))
 		}
 	}

@@ -82,6 +82,7 @@ gather:
 				failure = a.err
 				continue
 			case a.epoch < f.epoch:
+				failure = errors.New("redis: the informants are behind")
 				continue
 			}
 			best, f.epoch = a, a.epoch
@@ -91,6 +92,9 @@ gather:
 		}
 	}
 	if best.addr == "" {
+		if f.store.proven.Load() { // the one that refuses may just have restarted
+			refusal = cmp.Or(failure, ctx.Err(), refusal)
+		}
 		return "", cmp.Or(refusal, failure, ctx.Err(), errors.New("redis: no server knows the current primary"))
 	}
 	f.enlist(login, best.shard)

@@ -33,9 +33,16 @@ func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (
 	s.mu.Lock()
 	s.claimed[claim{name, c.ID}] = struct{}{}
 	s.mu.Unlock()
-	listing, err := s.entries(ctx, "enqueue", name, c.ID, c.Data, c.WantList)
+	members, err := s.run(ctx, "enqueue", name, c.ID, c.Data, c.WantList)
 	if err != nil {
+		if driver.IsDefinite(err) {
+			s.disclaim(name, c.ID)
+		}
 		return driver.Entry{}, nil, err
+	}
+	listing, err := parseEntries(members)
+	if err != nil { // not permanent, since the entry was written
+		return driver.Entry{}, nil, errors.New(err.Error())
 	}
 	own, err := pick(listing, c.ID)
 	if !c.WantList {

@@ -1,7 +1,13 @@
 package consul_test
 
 import (
+	"context"
 	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -132,4 +138,22 @@ func TestARestartRefusesNobody(t *testing.T) {
 	expect.OK(t, c.Nodes[0].Start())
 	expect.OK(t, expect.Lock(t, b, "y").Release())
 	expect.HandOff(t, h, granted)
+}
+
+func TestAProxysNotFoundIsNoAnswer(t *testing.T) {
+	c := stock.Get(t)
+	agent := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: c.Nodes[0].Addr})
+	agent.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
+	ingress := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/v1/kv/") {
+			http.NotFound(w, r)
+			return
+		}
+		agent.ServeHTTP(w, r)
+	}))
+	t.Cleanup(ingress.Close)
+	expect.Lock(t, expect.Client(t, c.URL("ingress")), "x")
+	waiter := expect.Client(t, c.URL("ingress", ingress.Listener.Addr().String()))
+	_, err := coord.MaxWait(mutex.New(waiter, "x"), time.Second).Lock(expect.Context(t))
+	expect.Is(t, err, context.DeadlineExceeded)
 }
