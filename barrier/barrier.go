@@ -64,12 +64,12 @@ func (b *Barrier) Remove(ctx context.Context) error {
 // soon it was set again. Otherwise it waits until ctx ends.
 func (b *Barrier) Wait(ctx context.Context) error {
 	span := b.probe.Start(ctx)
-	err := b.wait(ctx)
+	err := b.wait(ctx, span)
 	span.End(err)
 	return engine.Wrap("wait for", b.cell.Name, err)
 }
 
-func (b *Barrier) wait(ctx context.Context) error {
+func (b *Barrier) wait(ctx context.Context, span *engine.Span) error {
 	first, err := b.cell.Load(ctx)
 	if err != nil {
 		return err
@@ -77,5 +77,6 @@ func (b *Barrier) wait(ctx context.Context) error {
 	if !first.Exists {
 		return b.cell.Unused(ctx, engine.RecipeBarrier)
 	}
+	span.Blocked()
 	return b.cell.Await(ctx, func(now engine.State) (bool, error) { return now.Life != first.Life, nil })
 }

@@ -104,16 +104,17 @@ func (l *Latch) Count(ctx context.Context) (int, error) {
 // deleted first. Otherwise it waits until ctx ends.
 func (l *Latch) Wait(ctx context.Context) error {
 	span := l.probe.Start(ctx)
-	err := l.wait(ctx)
+	err := l.wait(ctx, span)
 	span.End(err)
 	return engine.Wrap("wait for", l.cell.Name, err)
 }
 
-func (l *Latch) wait(ctx context.Context) error {
+func (l *Latch) wait(ctx context.Context, span *engine.Span) error {
 	first, err := l.create(ctx)
 	if r, err := l.decode(first, err); err != nil || r.Left == 0 {
 		return err
 	}
+	span.Blocked()
 	return l.cell.Await(ctx, func(now engine.State) (bool, error) {
 		if now.Life != first.Life {
 			return false, fmt.Errorf("%w: the latch was deleted", coord.ErrClosed)

@@ -69,7 +69,7 @@ func classify(err error) error {
 		return fmt.Errorf("%w: %w", sqlstore.ErrNoSchema, err)
 	case hasNumber(err, readOnly...):
 		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, err)
-	case hasNumber(err, refused...), driver.IsUntrusted(err), sqlstore.RefusedCertificate(err),
+	case hasNumber(err, refused...), driver.IsUntrusted(err),
 		slices.ContainsFunc(unsupported, func(target error) bool { return errors.Is(err, target) }):
 		return driver.Permanent(err)
 	}

@@ -78,7 +78,7 @@ func classifyConnect(whole error, attempts []error) error {
 			return driver.Permanent(whole)
 		case errors.Is(err, pgconn.ErrReadOnlyConnection):
 			standby = true
-		case hasCode(err, loginRefused, noPrivilege), sqlstore.RefusedCertificate(err):
+		case hasCode(err, loginRefused, noPrivilege), driver.IsUntrusted(err):
 			refused = true
 		case strings.Contains(err.Error(), "server refused TLS"):
 			refused = true

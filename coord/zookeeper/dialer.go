@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -118,7 +117,7 @@ func (d *dialer) failed(host string, err error) {
 		return
 	}
 	all := errors.Join(d.failures...)
-	if !slices.ContainsFunc(d.failures, func(err error) bool { return !isRefusedCertificate(err) }) {
+	if !slices.ContainsFunc(d.failures, func(err error) bool { return !driver.IsUntrusted(err) }) {
 		all = driver.Permanent(all)
 	}
 	if slices.ContainsFunc(d.failures, isTimeout) { // the link may only be slow
@@ -142,10 +141,4 @@ func (d *dialer) explain(err error) error {
 func isTimeout(err error) bool {
 	failure, ok := errors.AsType[net.Error](err)
 	return ok && failure.Timeout()
-}
-
-// isRefusedCertificate reports whether either side rejected the other in TLS.
-func isRefusedCertificate(err error) bool {
-	alert, ok := errors.AsType[*net.OpError](err)
-	return driver.IsUntrusted(err) || ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate")
 }

@@ -56,10 +56,11 @@ func barrierOutlastsSetter(e *env) {
 func quickRemoveAndSet(e *env) {
 	b := barrier.New(e.client(), e.name)
 	e.ok(b.Set(e.ctx))
-	c, wire := e.faulty()
+	t := newTracer()
+	c, wire := e.faulty(t.option())
 	for _, fault := range []func(*link){(*link).blackhole, (*link).cut} {
 		waiter := e.begin(func() error { return barrier.New(c, e.name).Wait(e.ctx) })
-		time.Sleep(lag) // nothing shows that it has seen the barrier
+		t.awaitBlocked(e, 1)
 		waiter.pending(e)
 		fault(wire)
 		e.ok(errors.Join(b.Remove(e.ctx), b.Set(e.ctx)))

@@ -90,14 +90,15 @@ func badCounts(e *env) {
 
 // deleteFailsWaiters also restarts the latch before a waiter can see it gone.
 func deleteFailsWaiters(e *env) {
-	c, wire := e.faulty()
-	l := countdown.New(e.client(), e.name, 2)
+	t := newTracer()
+	c, wire := e.faulty(t.option())
+	l := countdown.New(e.client(t.option()), e.name, 2)
 	for _, counted := range []bool{false, true} {
 		if counted {
 			e.ok(l.CountDownOnce(e.ctx, "id"))
 		}
 		near, far := awaitLatch(e, l), awaitLatch(e, countdown.New(c, e.name, 2))
-		time.Sleep(lag) // nothing shows that they have seen the latch
+		t.awaitBlocked(e, 2)
 		wire.blackhole()
 		e.ok(l.Delete(e.ctx))
 		near.fails(e, coord.ErrClosed)

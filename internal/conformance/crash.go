@@ -66,7 +66,8 @@ func pausedWaiterIsNotGranted(e *env, r recipe) {
 	h := e.lock(r.rival(e.admin(), e.name))
 	paused := e.launch(job{Role: "hold", Recipe: r.name})
 	e.awaitEntries(e.name, 2)
-	last := e.queue(r.rival(e.client(coord.WithSessionTTL(calmTTL)), e.name))
+	c := e.client(coord.WithSessionTTL(calmTTL))
+	last := e.queue(r.rival(c, e.name))
 	last.blocked(e)
 	e.ok(paused.Pause())
 	time.Sleep(moment)
@@ -77,7 +78,7 @@ func pausedWaiterIsNotGranted(e *env, r recipe) {
 	silent(e, paused.lines, "a waiter whose session had expired spoke")
 	e.release(h)
 	token := heldToken(e, paused)
-	e.that(!r.is(fenced) || token > tokenOf(h, e.admin(), e.name), "the token did not rise")
+	e.that(!r.is(fenced) || token > tokenOf(h, c, e.name), "the token did not rise")
 }
 
 // A contest has clients compete for one lock of each recipe until it is ended.

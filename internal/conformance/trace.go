@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -61,6 +62,26 @@ func (t tracer) last(e *env, kind, name string) sdktrace.ReadOnlySpan {
 	return spans[len(spans)-1]
 }
 
+// await waits until n spans that are still open satisfy ok.
+func (t tracer) await(e *env, n int, what string, ok func(sdktrace.ReadWriteSpan) bool) {
+	e.Helper()
+	e.eventually(patience, func() error {
+		open := slices.DeleteFunc(t.Started(), func(s sdktrace.ReadWriteSpan) bool { return !s.EndTime().IsZero() || !ok(s) })
+		if len(open) < n {
+			return fmt.Errorf("%d waits are %s, want %d", len(open), what, n)
+		}
+		return nil
+	})
+}
+
+// awaitBlocked waits until n calls have read the store and found that they must wait.
+func (t tracer) awaitBlocked(e *env, n int) {
+	e.Helper()
+	t.await(e, n, "blocked", func(s sdktrace.ReadWriteSpan) bool {
+		return slices.ContainsFunc(s.Events(), func(ev sdktrace.Event) bool { return ev.Name == "interlock.blocked" })
+	})
+}
+
 func attributeOf(s sdktrace.ReadOnlySpan, key attribute.Key) string {
 	set := attribute.NewSet(s.Attributes()...)
 	value, _ := set.Value(key)
@@ -92,7 +113,7 @@ func waitLinksToBlocker(e *env, r recipe) {
 	holder, waiter := newTracer(), newTracer()
 	h := e.lock(r.rival(e.client(holder.option()), e.name))
 	waiting := e.queue(r.lock(e.client(waiter.option()), e.name))
-	time.Sleep(lag) // it learns of its blocker without any sign
+	waiter.await(e, 1, "linked", func(s sdktrace.ReadWriteSpan) bool { return s.Name() == acquireSpan && len(s.Links()) > 0 })
 	e.release(h)
 	e.release(waiting.must(e))
 	blocker := holder.last(e, acquireSpan, e.name).SpanContext()

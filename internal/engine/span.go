@@ -89,6 +89,9 @@ func endSpan(span trace.Span, o outcome, err error) {
 	span.End()
 }
 
+// Blocked records that the store has been read, and that the call has to wait.
+func (w *Span) Blocked() { w.span.AddEvent(eventBlocked) }
+
 func (w *Span) requeued(reason error) {
 	w.span.AddEvent(eventRequeued, trace.WithAttributes(keyReason.String(reason.Error())))
 }
@@ -151,6 +154,7 @@ func (w *Span) linkTo(s *session, topic driver.Topic, position int, blockers ...
 	if !w.span.IsRecording() || len(blockers) == 0 {
 		return
 	}
+	w.Blocked()
 	w.span.SetAttributes(keyPosition.Int(position))
 	for i, e := range blockers {
 		link := func() {

@@ -42,6 +42,7 @@ const (
 	keyState    = attribute.Key("interlock.session.state")
 	keyError    = attribute.Key("error.type")
 
+	eventBlocked     = "interlock.blocked"
 	eventLost        = "interlock.lost"
 	eventRequeued    = "interlock.requeued"
 	eventReconnected = "interlock.reconnected"

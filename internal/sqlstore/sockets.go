@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -83,14 +82,6 @@ type rawSocket struct {
 }
 
 func (s rawSocket) SyscallConn() (syscall.RawConn, error) { return s.raw.SyscallConn() }
-
-// RefusedCertificate reports whether err is a TLS alert about the client's
-// certificate or ciphers. Other alerts may come of a restart.
-func RefusedCertificate(err error) bool {
-	alert, ok := errors.AsType[*net.OpError](err)
-	return ok && alert.Op == "remote error" &&
-		(strings.Contains(alert.Err.Error(), "certificate") || strings.Contains(alert.Err.Error(), "handshake failure"))
-}
 
 // within returns a context that ends with ctx or with life.
 func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
