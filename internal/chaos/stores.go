@@ -16,10 +16,14 @@ import (
 	"github.com/interlock/interlock/internal/testserver/zkserver"
 )
 
+// A worker that dies between making a container and using it cannot clean up,
+// and by default ZooKeeper keeps such a container for good.
+const reapUnusedContainers = "-Dznode.container.maxNeverUsedIntervalMs=10000"
+
 // Stores are the deployments that a run can use, by name. Each keeps its
 // acknowledged writes when it is killed, as the guarantees assume.
 var Stores = map[string]testserver.Launcher{
-	"zookeeper": zkserver.Config{Nodes: 3, ProxyPeers: true},
+	"zookeeper": zkserver.Config{Nodes: 3, ProxyPeers: true, JVMFlags: []string{reapUnusedContainers}},
 	"etcd":      etcdserver.Config{Nodes: 3, ProxyPeers: true},
 	"redis":     redisserver.Config{},
 	"consul":    consulserver.Config{Nodes: 3},
