@@ -9,7 +9,7 @@ STORE ?= etcd
 DURATION ?= 1m
 SEED ?= 0
 
-.PHONY: test setup linter lint quick chaos bench dist
+.PHONY: api test setup linter lint quick chaos bench dist
 .NOTPARALLEL:
 
 ## test: install what is missing, lint, and run every test under the race detector
@@ -33,6 +33,11 @@ lint: linter
 	done
 	scripts/check-imports.sh
 	scripts/check-portable.sh
+	scripts/check-api.sh "$(CACHE)/bin"
+
+## api: record additions to the exported API
+api:
+	scripts/check-api.sh "$(CACHE)/bin" record
 
 ## quick: the tests that take a minute in all
 quick:

@@ -14,7 +14,7 @@ import (
 )
 
 // By default a server takes 1.5 MiB and 128 operations. A write has up to two.
-var writeLimits = batch.Limits{InFlight: 4, Writes: 64, Bytes: 512 << 10}
+var writeLimits = batch.Limits{InFlight: 8, Writes: 64, Bytes: 512 << 10}
 
 // A write is one caller's share of a transaction. It must be idempotent. Shares
 // are merged, not nested: older servers count no nested put against their quota.

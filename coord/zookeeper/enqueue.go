@@ -98,7 +98,7 @@ func (q *enqueue) undoIfRefused(err error) error {
 func (q *enqueue) join() error {
 	w := &write{path: q.dir + "/" + namePrefix(q.claim.ID, q.label.Kind), create: true, data: q.claim.Data}
 	if q.claim.WantList {
-		w.list = q.fetchListing
+		w.list, w.wantZxid = q.fetchListing, !q.claim.WillFollow
 	}
 	if err := q.withParents(q.dir, func() error { return q.submit(q.topic.Name, w) }); err != nil {
 		return err

@@ -167,7 +167,8 @@ func (s *session) Downgrade(ctx context.Context, t driver.Topic, e driver.Entry,
 		writer, reader := e.Ref, path.Join(path.Dir(e.Ref), nodeAt(e.Ref).readerName())
 		e.Ref, e.Kind, e.Data = reader, driver.Reader, notNil(data)
 		if writer != reader {
-			_, err = s.conn.Multi(deleteOp(writer), s.createOp(reader, data, zk.FlagEphemeral))
+			// Watchers hear of the change of data first, and so not of a removal.
+			_, err = s.conn.Multi(setOp(writer, data, anyVersion), deleteOp(writer), s.createOp(reader, data, zk.FlagEphemeral))
 			if !errors.Is(err, zk.ErrNoNode) {
 				return e, err
 			}

@@ -158,9 +158,9 @@ func (w *watches) fire(ev zk.Event) {
 		if deleted {
 			w.remove(in, k)
 		}
-		if deleted && n.marker != writeMarker {
+		if deleted && (n.ours || n.marker != writeMarker) {
 			w.events.Removed(in.topic, n.id)
-		} else { // a downgraded reader may have a deleted writer's place
+		} else { // a downgraded reader of Curator's may have a deleted writer's place
 			w.events.Doubt(in.topic, n.id)
 		}
 	}

@@ -11,18 +11,18 @@ import (
 	"github.com/interlock/interlock/internal/batch"
 )
 
-var writeLimits = batch.Limits{InFlight: 4, Writes: 64, Bytes: 256 << 10}
+var writeLimits = batch.Limits{InFlight: 8, Writes: 64, Bytes: 256 << 10}
 
 // errMerged tells a write that the Multi it shared was rolled back.
 var errMerged = errors.New("a merged write failed")
 
 // A write creates or deletes one entry's node.
 type write struct {
-	path   string // of a create, without the sequence number
-	create bool
-	data   []byte
-	// list, if set, runs right behind the create, which then also learns its zxid.
-	list func()
+	path     string // of a create, without the sequence number
+	create   bool
+	data     []byte
+	list     func() // if set, it runs right behind the create
+	wantZxid bool
 
 	created string
 	zxid    int64
@@ -54,7 +54,10 @@ func (s *session) sendWrites(_ context.Context, writes []*write) error {
 		}
 		ops = append(ops, s.createOp(w.path, w.data, zk.FlagEphemeralSequential))
 		if w.list != nil {
-			lists, scratch = append(lists, w.list), path.Join(path.Dir(w.path), scratchName)
+			lists = append(lists, w.list)
+		}
+		if w.wantZxid {
+			scratch = path.Join(path.Dir(w.path), scratchName)
 		}
 	}
 	if scratch != "" { // only setData answers with the zxid of the Multi

@@ -4,8 +4,11 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Limits bound the requests that a Sender makes.
@@ -28,8 +31,11 @@ type Sender[T any] struct {
 	limits Limits
 	send   func(context.Context, []T) error
 
+	turns *semaphore.Weighted
+
 	mu       sync.Mutex
 	inFlight int
+	crowded  bool // the last request had company
 	queued   []*group[T]
 }
 
@@ -37,7 +43,6 @@ type group[T any] struct {
 	ops   []T
 	keys  map[string]bool
 	bytes int
-	turn  chan struct{} // closed when the group may be sent
 	done  chan struct{} // closed when err is set
 	err   error
 }
@@ -45,19 +50,13 @@ type group[T any] struct {
 // NewSender returns a Sender that makes requests with send, which may store
 // each write's result in its op.
 func NewSender[T any](limits Limits, send func(context.Context, []T) error) *Sender[T] {
-	return &Sender[T]{limits: limits, send: send}
+	return &Sender[T]{limits: limits, send: send, turns: semaphore.NewWeighted(int64(limits.InFlight))}
 }
 
 // Do sends w and returns the error of the request that carried it. Unless that
 // is nil, the op may still be in use and the write may still be applied.
 func (s *Sender[T]) Do(ctx context.Context, w Write[T]) error {
 	s.mu.Lock()
-	if s.inFlight < s.limits.InFlight {
-		s.inFlight++
-		s.mu.Unlock()
-		defer s.passTurn()
-		return s.send(ctx, []T{w.Op})
-	}
 	g, first := s.join(w)
 	s.mu.Unlock()
 
@@ -86,7 +85,7 @@ func (s *Sender[T]) join(w Write[T]) (g *group[T], first bool) {
 		}
 	}
 	if first = g == nil; first {
-		g = &group[T]{keys: map[string]bool{}, turn: make(chan struct{}), done: make(chan struct{})}
+		g = &group[T]{keys: map[string]bool{}, done: make(chan struct{})}
 		s.queued = append(s.queued, g)
 	}
 	g.ops, g.bytes = append(g.ops, w.Op), g.bytes+w.Bytes
@@ -94,31 +93,29 @@ func (s *Sender[T]) join(w Write[T]) (g *group[T], first bool) {
 	return g, first
 }
 
+// awaitTurn takes a place among the requests in flight, and closes g to further writes.
 func (s *Sender[T]) awaitTurn(ctx context.Context, g *group[T]) error {
-	select {
-	case <-g.turn:
-		return nil
-	case <-ctx.Done():
-	}
+	err := s.turns.Acquire(ctx, 1)
 	s.mu.Lock()
-	i := slices.Index(s.queued, g)
-	if i >= 0 {
-		s.queued = slices.Delete(s.queued, i, i+1)
+	defer s.mu.Unlock()
+	// One answer wakes many callers, whose next writes are only moments away.
+	for seen := 0; err == nil && s.crowded && seen < len(g.ops) && len(g.ops) < s.limits.Writes; {
+		seen = len(g.ops)
+		s.mu.Unlock()
+		runtime.Gosched()
+		s.mu.Lock()
 	}
-	s.mu.Unlock()
-	if i < 0 { // the turn came just now
-		s.passTurn()
+	s.queued = slices.DeleteFunc(s.queued, func(q *group[T]) bool { return q == g })
+	s.crowded = len(g.ops) > 1 || s.inFlight > 0
+	if err == nil {
+		s.inFlight++
 	}
-	return ctx.Err()
+	return err
 }
 
 func (s *Sender[T]) passTurn() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.queued) == 0 {
-		s.inFlight--
-		return
-	}
-	close(s.queued[0].turn)
-	s.queued = slices.Delete(s.queued, 0, 1)
+	s.inFlight--
+	s.mu.Unlock()
+	s.turns.Release(1)
 }

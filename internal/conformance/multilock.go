@@ -195,7 +195,7 @@ func majority(e *env) (*multilock.MultiLock, []*coord.Client) {
 
 func majorityLasts(e *env) {
 	a, clients := majority(e)
-	b, _ := majority(e)
+	b, voters := majority(e)
 	heal := memory.Cut(clients[2])
 	defer heal()
 	h := e.lock(a)
@@ -204,10 +204,11 @@ func majorityLasts(e *env) {
 	e.lost(h)
 	e.is(h.Release(), coord.ErrLost)
 
+	heal()
 	h = e.lock(b)
-	for _, c := range clients[:2] {
+	for _, c := range voters {
 		e.eventually(patience, func() error {
-			if len(got(c.Inspect(e.ctx, e.name)).must(e)) == 0 {
+			if h.TokenOf(mutex.New(c, e.name)) == 0 {
 				return errors.New("a store that is up and free was left out")
 			}
 			return nil

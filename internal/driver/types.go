@@ -38,7 +38,7 @@ type Entry struct {
 	Kind Kind
 	// Token is positive, and higher than that of any entry the queue had before,
 	// even if it has been empty since. A Follower may leave it 0 in listings, and
-	// in the result of an Enqueue without WantList.
+	// in the result of an Enqueue without WantList or with WillFollow.
 	Token int64
 	// Data is nil only where a Curator's listing omits it.
 	Data []byte
@@ -54,6 +54,9 @@ type Claim struct {
 	// WantList asks for a listing, as List gives for the ID's kind, in the same
 	// round trip where the store allows.
 	WantList bool
+	// WillFollow says that the entry is likely to wait, and so to be followed,
+	// which gives its token anyway.
+	WillFollow bool
 	// Replaces, on a Curator, is the entry in the Queue space that this one in
 	// the Leases space takes over from. Both have one ID, and one step makes the
 	// first and removes the second. If that is missing the result is ErrGone.

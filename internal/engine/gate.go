@@ -49,7 +49,10 @@ func (a *attempt) awaitRoom(ctx context.Context, gate *ticket) error {
 	defer w.Stop()
 	var blocker *driver.Entry
 	for {
-		err := w.Next(ctx)
+		var err error
+		if blocker != nil { // there is usually room, and so no need to watch
+			err = w.Next(ctx)
+		}
 		s.c.mu.Lock()
 		if err == nil {
 			err = gate.err

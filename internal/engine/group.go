@@ -5,8 +5,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"go.opentelemetry.io/otel/trace/noop"
 )
 
 // A Group gathers holds into one, which lasts while enough of them do.
@@ -26,7 +24,7 @@ func NewGroup(ctx context.Context) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{hold: &Hold{enclosing: enclosing, span: noop.Span{}}}
+	g := &Group{hold: &Hold{enclosing: enclosing, span: noSpan}}
 	h := g.hold
 	h.group = g
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))

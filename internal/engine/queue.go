@@ -19,12 +19,13 @@ type queue struct {
 	topic driver.Topic
 	role  role // of the live tickets, which are all of one recipe
 
-	tickets  map[string]*ticket
-	count    [phases]int
-	telling  int // lost tickets whose holders are yet to be told
-	view     list.List
-	slots    map[string]*list.Element // of *slot, by ID
-	override int                      // a semaphore's stored size, or 0
+	tickets   map[string]*ticket
+	count     [phases]int
+	telling   int // lost tickets whose holders are yet to be told
+	view      list.List
+	slots     map[string]*list.Element // of *slot, by ID
+	contended bool                     // the last ticket to be listed had to wait
+	override  int                      // a semaphore's stored size, or 0
 
 	listings int      // how many were begun
 	listing  bool     // one is under way
@@ -33,6 +34,7 @@ type queue struct {
 	doubted  bool     // events were missed since the last one began
 	trusted  bool     // every removal since the last one is reported
 
+	convoy        convoy
 	entries, size *subscription
 	follows       map[string]*follow
 	checkTimer    *time.Timer
@@ -187,7 +189,7 @@ func (q *queue) onSettled() {
 
 // check is the slow safety check.
 func (q *queue) check() {
-	if q.checkTimer = nil; q.count[waiting]+q.count[unlisted] > 0 {
+	if q.checkTimer = nil; q.queued() > 0 {
 		q.checkTimer = q.after(q.s.safetyCheck(), q.check)
 		q.wanted = true
 		q.advance()
@@ -260,6 +262,7 @@ func (q *queue) drop() {
 func (q *queue) stopTimers() {
 	stop(q.checkTimer)
 	stop(q.lingerTimer)
+	stop(q.convoy.timer)
 }
 
 func stop(t *time.Timer) {

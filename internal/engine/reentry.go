@@ -119,6 +119,9 @@ func (a *attempt) takeTurn(ctx context.Context, outer *Hold) error {
 		sh.turn = make(chan struct{}, 1)
 	}
 	c.mu.Unlock()
+	if len(sh.turn) > 0 {
+		defer outer.check() // the wait may outlast the session
+	}
 	return takeLocal(ctx, a.mode, sh.turn, func() error { return lockedBy(meta{Identity: c.cfg.Identity}) })
 }
 
@@ -146,7 +149,6 @@ func takeLocal(ctx context.Context, mode Mode, lock chan struct{}, busy func() e
 
 // pin keeps outer's share for a re-entry, and reports false if outer has ended.
 func (a *attempt) pin(outer *Hold) bool {
-	outer.check()
 	a.lock.Client.mu.Lock()
 	defer a.lock.Client.mu.Unlock()
 	if outer.ended() != nil {

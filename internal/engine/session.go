@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -15,6 +16,8 @@ import (
 // maxCalls bounds a session's requests in flight, so that a burst cannot hold
 // up the heartbeat, which is not counted.
 const maxCalls = 256
+
+const maxIdlers = 64
 
 // A session is one lifetime of a client on its store. Loss is final: the client
 // starts another, and waiters queue again there.
@@ -32,6 +35,8 @@ type session struct {
 	calls   *semaphore.Weighted
 	tasks   sync.WaitGroup
 	telling sync.WaitGroup // goroutines that end lost holds
+	work    chan func()    // to an idle goroutine
+	idlers  atomic.Int32
 	reaper  reaper
 
 	// Guarded by c.mu.
@@ -55,7 +60,7 @@ func (s *session) grace() time.Duration { return s.ttl / 5 }
 // startSession makes one attempt at a session and installs it as the current one.
 func (c *Client) startSession(ctx context.Context) (*session, error) {
 	s := &session{
-		c: c, calls: semaphore.NewWeighted(maxCalls), reaper: reaper{kick: make(chan struct{}, 1)},
+		c: c, work: make(chan func()), calls: semaphore.NewWeighted(maxCalls), reaper: reaper{kick: make(chan struct{}, 1)},
 		queues: map[driver.Topic]*queue{}, watches: map[driver.Topic]*watch{}, drained: make(chan struct{}),
 	}
 	s.ctx, s.endCtx = context.WithCancel(context.Background())
@@ -120,9 +125,35 @@ func (s *session) lose(reason error) {
 
 // spawn runs fn on a goroutine that retire waits for. c.mu is held.
 func (s *session) spawn(fn func()) {
-	if !s.retired {
-		s.tasks.Go(fn)
+	if s.retired {
+		return
 	}
+	select {
+	case s.work <- fn:
+	default:
+		s.tasks.Go(func() { s.serve(fn) })
+	}
+}
+
+// serve runs fn, and whatever else is spawned soon after. A goroutine that has
+// made one request has the stack for the next, which a new one would have to grow.
+func (s *session) serve(fn func()) {
+	fn()
+	idle := time.NewTimer(linger)
+	defer idle.Stop()
+	for s.idlers.Add(1) <= maxIdlers {
+		select {
+		case fn = <-s.work:
+			s.idlers.Add(-1)
+			fn()
+			idle.Reset(linger)
+			continue
+		case <-idle.C:
+		case <-s.ctx.Done():
+		}
+		break
+	}
+	s.idlers.Add(-1)
 }
 
 // run sends heartbeats until the session is lost.

@@ -16,28 +16,28 @@ import (
 
 // A Probe reports the waits and holds of one name.
 type Probe struct {
-	t      *telemetry
-	recipe Recipe
-	name   string
-	start  []trace.SpanStartOption
+	t *telemetry
+	*family
+	start []trace.SpanStartOption
 }
+
+var noSpan trace.Span = noop.Span{}
 
 var globalTelemetry = sync.OnceValue(func() *telemetry { return newTelemetry(Config{}, "") })
 
 // Probe returns the probe of t's name in a recipe. Without a client it reports
 // to the global providers.
 func (t Target) Probe(recipe Recipe) *Probe {
-	p := &Probe{recipe: recipe, name: t.Name}
+	p := &Probe{}
 	if t.Client != nil {
 		p.t = t.Client.telemetry
 	} else {
 		p.t = globalTelemetry()
 	}
+	p.family = p.t.family(recipe, t.Name)
 	p.start = []trace.SpanStartOption{trace.WithAttributes(keyName.String(t.Name), recipe.attribute(), p.t.store)}
 	return p
 }
-
-func (p *Probe) series(o outcome) *series { return p.t.series(seriesKey{p.recipe, o}, p.name) }
 
 // A Span is one wait.
 type Span struct {
@@ -52,7 +52,7 @@ type Span struct {
 func (p *Probe) Start(ctx context.Context) *Span {
 	w := &Span{probe: p, since: time.Now()}
 	w.ctx, w.span = p.t.tracer.Start(ctx, "interlock.acquire", p.start...)
-	p.t.waiters.Add(ctx, 1, p.series(outcome{}).add...)
+	p.t.waiters.Add(ctx, 1, p.series(noOutcome).add...)
 	return w
 }
 
@@ -74,7 +74,7 @@ func (w *Span) End(err error) {
 	}
 	endSpan(w.span, o, err)
 	result := p.series(o)
-	p.t.waiters.Add(w.ctx, -1, p.series(outcome{}).add...)
+	p.t.waiters.Add(w.ctx, -1, p.series(noOutcome).add...)
 	p.t.outcomes.Add(w.ctx, 1, result.add...)
 	p.t.waitTime.Record(w.ctx, time.Since(w.since).Seconds(), result.record...)
 }
@@ -82,7 +82,7 @@ func (w *Span) End(err error) {
 func endSpan(span trace.Span, o outcome, err error) {
 	if span.IsRecording() {
 		span.SetAttributes(o.attributes()...)
-		if o.failed {
+		if o.failed() {
 			span.SetStatus(codes.Error, err.Error())
 		}
 	}
@@ -100,7 +100,11 @@ func (w *Span) requeued(reason error) {
 func (w *Span) startHold(ctx context.Context, token int64) trace.Span {
 	p := w.probe
 	if p == nil {
-		return noop.Span{}
+		return noSpan
+	}
+	p.t.holders.Add(ctx, 1, p.series(noOutcome).add...)
+	if !w.span.SpanContext().IsValid() { // there is no SDK
+		return noSpan
 	}
 	opts := p.start
 	if w.span.IsRecording() {
@@ -108,7 +112,6 @@ func (w *Span) startHold(ctx context.Context, token int64) trace.Span {
 		opts = append(opts[:1:1], trace.WithAttributes(keyToken.Int64(token)), trace.WithLinks(trace.Link{SpanContext: w.span.SpanContext()}))
 	}
 	_, span := p.t.tracer.Start(ctx, "interlock.hold", opts...)
-	p.t.holders.Add(ctx, 1, p.series(outcome{}).add...)
 	return span
 }
 
@@ -121,10 +124,10 @@ func (p *Probe) endHold(span trace.Span, since time.Time, err error) {
 	if err != nil {
 		o = outcomeLost
 		span.AddEvent(eventLost, trace.WithAttributes(keyReason.String(err.Error())))
-		p.t.losses.Add(ctx, 1, p.series(outcome{}).add...)
+		p.t.losses.Add(ctx, 1, p.series(noOutcome).add...)
 	}
 	endSpan(span, o, err)
-	p.t.holders.Add(ctx, -1, p.series(outcome{}).add...)
+	p.t.holders.Add(ctx, -1, p.series(noOutcome).add...)
 	p.t.holdTime.Record(ctx, time.Since(since).Seconds(), p.series(o).record...)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -65,17 +66,17 @@ var Version = sync.OnceValue(func() string {
 
 // telemetry is a client's tracer and instruments.
 type telemetry struct {
-	store      attribute.KeyValue
-	namesToo   bool
-	tracer     trace.Tracer
-	waitTime   metric.Float64Histogram
-	holdTime   metric.Float64Histogram
-	waiters    metric.Int64UpDownCounter
-	holders    metric.Int64UpDownCounter
-	sessions   metric.Int64UpDownCounter
-	outcomes   metric.Int64Counter
-	losses     metric.Int64Counter
-	attributes sync.Map // of *series, by seriesKey; never by name, as that has no bound
+	store    attribute.KeyValue
+	namesToo bool
+	tracer   trace.Tracer
+	waitTime metric.Float64Histogram
+	holdTime metric.Float64Histogram
+	waiters  metric.Int64UpDownCounter
+	holders  metric.Int64UpDownCounter
+	sessions metric.Int64UpDownCounter
+	outcomes metric.Int64Counter
+	losses   metric.Int64Counter
+	families sync.Map // of *family, by Recipe; never by name, as that has no bound
 }
 
 func newTelemetry(cfg Config, store string) *telemetry {
@@ -110,51 +111,58 @@ func handled[T any](instrument T, err error) T {
 }
 
 // An outcome is the value of the attribute interlock.outcome.
-type outcome struct {
-	name   string
-	failed bool // it is also the error.type
+type outcome int
+
+const (
+	noOutcome outcome = iota
+	outcomeAcquired
+	outcomeReentered
+	outcomeReleased
+	outcomeBusy
+	outcomeLost // this and all below are failures, and also the error.type
+	outcomeClosed
+	outcomeTimeout
+	outcomeCanceled
+	outcomeDeadlock
+	outcomeUnavailable
+	outcomeError
+	outcomes
+)
+
+var outcomeNames = [outcomes]string{
+	"", "acquired", "reentered", "released", "busy", "lost", "closed", "timeout", "canceled", "deadlock", "unavailable", "error",
 }
 
-var (
-	outcomeAcquired  = outcome{name: "acquired"}
-	outcomeReentered = outcome{name: "reentered"}
-	outcomeReleased  = outcome{name: "released"}
-	outcomeLost      = outcome{"lost", true}
-)
+func (o outcome) failed() bool { return o >= outcomeLost }
 
 func outcomeOf(err error) outcome {
 	for _, known := range []struct {
 		err error
 		outcome
 	}{
-		{ErrClosed, outcome{"closed", true}},
+		{ErrClosed, outcomeClosed},
 		{ErrLost, outcomeLost},
-		{context.DeadlineExceeded, outcome{"timeout", true}},
-		{context.Canceled, outcome{"canceled", true}},
-		{ErrDeadlock, outcome{"deadlock", true}},
-		{ErrUnavailable, outcome{"unavailable", true}},
-		{ErrLocked, outcome{name: "busy"}},
+		{context.DeadlineExceeded, outcomeTimeout},
+		{context.Canceled, outcomeCanceled},
+		{ErrDeadlock, outcomeDeadlock},
+		{ErrUnavailable, outcomeUnavailable},
+		{ErrLocked, outcomeBusy},
 	} {
 		if errors.Is(err, known.err) {
 			return known.outcome
 		}
 	}
-	return outcome{"error", true}
+	return outcomeError
 }
 
 func (o outcome) attributes() []attribute.KeyValue {
-	switch {
-	case o.failed:
-		return []attribute.KeyValue{keyOutcome.String(o.name), keyError.String(o.name)}
-	case o.name != "":
-		return []attribute.KeyValue{keyOutcome.String(o.name)}
+	switch name := outcomeNames[o]; {
+	case o.failed():
+		return []attribute.KeyValue{keyOutcome.String(name), keyError.String(name)}
+	case o != noOutcome:
+		return []attribute.KeyValue{keyOutcome.String(name)}
 	}
 	return nil
-}
-
-type seriesKey struct {
-	recipe  Recipe
-	outcome outcome
 }
 
 // A series is one set of attributes, in the forms that instruments take.
@@ -163,18 +171,31 @@ type series struct {
 	record []metric.RecordOption
 }
 
-func (t *telemetry) series(key seriesKey, name string) *series {
-	if s, ok := t.attributes.Load(key); ok {
-		return s.(*series)
+// A family is the series that differ only in outcome, each made when first used.
+type family struct {
+	common []attribute.KeyValue
+	made   [outcomes]atomic.Pointer[series]
+}
+
+func (t *telemetry) family(recipe Recipe, name string) *family {
+	if f, ok := t.families.Load(recipe); ok {
+		return f.(*family)
 	}
-	attrs := append(key.outcome.attributes(), t.store, key.recipe.attribute())
+	f := &family{common: []attribute.KeyValue{t.store, recipe.attribute()}}
 	if t.namesToo {
-		attrs = append(attrs, keyName.String(name))
+		f.common = append(f.common, keyName.String(name))
+	} else {
+		t.families.Store(recipe, f)
 	}
-	set := metric.WithAttributes(attrs...)
-	s := &series{[]metric.AddOption{set}, []metric.RecordOption{set}}
-	if !t.namesToo {
-		t.attributes.Store(key, s)
+	return f
+}
+
+func (f *family) series(o outcome) *series {
+	s := f.made[o].Load()
+	if s == nil {
+		set := metric.WithAttributes(append(o.attributes(), f.common...)...)
+		s = &series{[]metric.AddOption{set}, []metric.RecordOption{set}}
+		f.made[o].Store(s)
 	}
 	return s
 }

@@ -67,7 +67,7 @@ func (s *session) enqueue(topic driver.Topic, t *ticket) error {
 	q.role, q.tickets[t.claim.ID] = t.role, t
 	q.count[placing]++
 	s.tickets++
-	t.startWrites()
+	q.send(t)
 	return nil
 }
 
@@ -113,6 +113,7 @@ func (t *ticket) seen(e driver.Entry, ahead roles) {
 			t.fail(err)
 		} else if t.phase == unlisted {
 			t.setPhase(waiting)
+			t.q.contended = len(ahead) > 0
 		}
 	}
 	t.q.followOwn(t)
@@ -167,6 +168,7 @@ func (t *ticket) watched() bool {
 
 func (t *ticket) grant() {
 	t.setPhase(granted)
+	t.q.served()
 	if q := t.q; !t.needsWatch && q.entries == nil {
 		t.watchTimer = q.after(watchAfter, func() {
 			if t.phase == granted {

@@ -67,7 +67,7 @@ func (t *ticket) place() bool {
 	if !t.seated && !q.listing && (t.urgent() || q.listingDue(1)) {
 		l = q.beginListing()
 	}
-	t.claim.WantList = l != nil
+	t.claim.WantList, t.claim.WillFollow = l != nil, q.contended && t.role.kind != driver.Reader
 	claim := t.claim
 
 	var own driver.Entry
