@@ -36,7 +36,7 @@ for package in $packages; do
 		;;
 	*)
 		if [ "${2:-}" = record ]; then
-			"$apidiff" -w "$file" "$package"
+			GOFLAGS="$(go env GOFLAGS) -trimpath" "$apidiff" -w "$file" "$package"
 		else
 			printf '%s has grown; if that is meant, run make api:\n%s\n' "$package" "$changes" >&2
 			status=1

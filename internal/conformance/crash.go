@@ -63,11 +63,10 @@ func pausedHolderIsFenced(e *env, r recipe) {
 // pausedWaiterIsNotGranted releases just after the pause, so that the waiter
 // wakes up to the news that its turn has come.
 func pausedWaiterIsNotGranted(e *env, r recipe) {
-	h := e.lock(r.rival(e.admin(), e.name))
+	h := e.lock(r.rival(e.client(coord.WithSessionTTL(calmTTL)), e.name))
 	paused := e.launch(job{Role: "hold", Recipe: r.name})
 	e.awaitEntries(e.name, 2)
-	c := e.client(coord.WithSessionTTL(calmTTL))
-	last := e.queue(r.rival(c, e.name))
+	last := e.queue(r.rival(e.admin(), e.name))
 	last.blocked(e)
 	e.ok(paused.Pause())
 	time.Sleep(moment)
@@ -78,7 +77,7 @@ func pausedWaiterIsNotGranted(e *env, r recipe) {
 	silent(e, paused.lines, "a waiter whose session had expired spoke")
 	e.release(h)
 	token := heldToken(e, paused)
-	e.that(!r.is(fenced) || token > tokenOf(h, c, e.name), "the token did not rise")
+	e.that(!r.is(fenced) || token > tokenOf(h, e.admin(), e.name), "the token did not rise")
 }
 
 // A contest has clients compete for one lock of each recipe until it is ended.

@@ -52,7 +52,7 @@ var (
 	goBlock    = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
 	importLine = regexp.MustCompile(`^import .*\n`)
 	comment    = regexp.MustCompile(`(?m)(^|\s)//.*$`)
-	link       = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	link       = regexp.MustCompile(`\]\(([^):# ]*)(?:#([^)]*))?\)`)
 )
 
 func pages(t *testing.T) map[string]string {
@@ -141,7 +141,7 @@ func TestSnippetsCompileAndTheirTestsPass(t *testing.T) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	for page, text := range pages(t) {
 		for _, m := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
-			target, heading := filepath.Join(filepath.Dir(page), m[1]), strings.ReplaceAll(m[2], "-", ".")
+			target, heading := filepath.Join(filepath.Dir(page), m[1]), strings.ReplaceAll(m[2], "-", "[ ,-]+")
 			if m[1] == "" {
 				target = page
 			}

@@ -161,7 +161,7 @@ func (a *attempt) await(ctx context.Context, t *ticket) error {
 func (a *attempt) giveUp(ctx context.Context, t *ticket, err error) error {
 	q, c := t.q, t.q.s.c
 	c.mu.Lock()
-	heard := t.phase != placing && (t.phase != unlisted || q.count[waiting] > 0)
+	heard := t.phase >= waiting || q.count[waiting] > 0
 	var blocker *driver.Entry
 	if head := q.view.Front(); head != nil && slotAt(head).ticket != t && t.phase != granted {
 		blocker = new(slotAt(head).known())
