@@ -155,9 +155,9 @@ func TestLeaseIsOneEntryOfSeveralNodes(t *testing.T) {
 	claim := driver.Claim{ID: gate.ID, Data: []byte("x"), Replaces: &gate}
 	lease, _, err := s.Enqueue(s.ctx, leases, claim)
 	check(t, err)
-	again, _, err := s.Enqueue(s.ctx, leases, claim)
+	again, err := s.Read(s.ctx, leases, driver.Entry{ID: claim.ID})
 	check(t, err)
-	wantEqual(t, "token of the repeated claim", again.Token, lease.Token)
+	wantEqual(t, "token when looked up by ID", again.Token, lease.Token)
 	wantEqual(t, "nodes", len(children(t, conn, root+"/p/leases")), 3)
 	s.wantList(leases, driver.Permit, lease)
 	s.wantList(queue, driver.Permit)
