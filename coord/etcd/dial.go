@@ -177,12 +177,12 @@ func (d *dialer) probe(ctx context.Context, kv clientv3.KV) error {
 // login returns a new token, or "" if none is needed.
 func (d *dialer) login(ctx context.Context) (string, error) {
 	cfg := &d.store.cfg
-	if cfg.Username == "" {
+	if cfg.User == "" {
 		return "", nil
 	}
 	ctx, cancel := d.within(ctx, 2) // hashing the password takes time
 	defer cancel()
-	resp, err := pb.NewAuthClient(d.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cfg.Username, Password: cfg.Password})
+	resp, err := pb.NewAuthClient(d.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: cfg.User, Password: cfg.Password})
 	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthNotEnabled) {
 		return "", nil
 	}

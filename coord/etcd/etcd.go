@@ -35,8 +35,8 @@ type Config struct {
 	// Endpoints are members of one cluster, tried in order. Each is "host",
 	// "host:port" or an http or https URL; https turns TLS on for all.
 	Endpoints []string
-	// Username and Password are the login, if the cluster asks for one.
-	Username, Password string
+	// User and Password are the login, if the cluster asks for one.
+	User, Password string
 	// TLS, if set, secures the connection.
 	TLS *tls.Config
 
@@ -79,7 +79,7 @@ func openLocation(loc driver.Location) (driver.Store, error) {
 		return nil, err
 	}
 	return newStore(Config{
-		Endpoints: loc.Hosts, Username: loc.User, Password: loc.Password, TLS: secure,
+		Endpoints: loc.Hosts, User: loc.User, Password: loc.Password, TLS: secure,
 		Root: loc.Path, NoLeadingSlash: !slash,
 	})
 }
@@ -98,11 +98,11 @@ func newStore(cfg Config) (driver.Store, error) {
 		return nil, fmt.Errorf("etcd: root: %w", err)
 	}
 	switch {
-	case cfg.Client != nil && (len(cfg.Endpoints) > 0 || cfg.Username+cfg.Password != "" || cfg.TLS != nil):
+	case cfg.Client != nil && (len(cfg.Endpoints) > 0 || cfg.User+cfg.Password != "" || cfg.TLS != nil):
 		return nil, fmt.Errorf("%w: etcd: Client brings its own endpoints, login and TLS", driver.ErrInvalid)
 	case cfg.Client != nil:
 		cfg.Endpoints = endpointsOf(cfg.Client)
-	case cfg.Username == "" && cfg.Password != "":
+	case cfg.User == "" && cfg.Password != "":
 		return nil, fmt.Errorf("%w: etcd: a password needs a user name", driver.ErrInvalid)
 	default:
 		var https bool

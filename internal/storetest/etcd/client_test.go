@@ -114,7 +114,7 @@ func TestAnExistingClientKeepsItsNamespaceAndStaysOpen(t *testing.T) {
 		check(t, c.Close())
 		check(t, errorOf(client.Get(bounded(t), "any")))
 
-		if _, err := etcd.Open(bounded(t), etcd.Config{Client: client, Username: "u"}); !errors.Is(err, coord.ErrInvalid) {
+		if _, err := etcd.Open(bounded(t), etcd.Config{Client: client, User: "u"}); !errors.Is(err, coord.ErrInvalid) {
 			t.Errorf("Open with a client and a login gave %v", err)
 		}
 		check(t, client.Close())
