@@ -1,4 +1,5 @@
-// Package zkserver runs Debian's ZooKeeper for tests.
+// Package zkserver runs Debian's ZooKeeper for tests, or the release whose jars
+// are listed in $INTERLOCK_TEST_ZOOKEEPER_JARS.
 package zkserver
 
 import (
@@ -79,6 +80,7 @@ func (cfg Config) Start() (*testserver.Cluster, error) {
 				mode, err := servers[n.Index].mode(ctx)
 				return mode == "leader" || mode == "standalone", err
 			},
+			Divergence: "First digest mismatch",
 		}, nil
 	})
 }
@@ -119,7 +121,7 @@ func (cfg Config) addNode(c *testserver.Cluster, java string, servers []server, 
 		}
 	}
 	args := slices.Concat(jvmFlags, cfg.JVMFlags,
-		[]string{"-cp", classPath, main, filepath.Join(dir, "zoo.cfg")})
+		[]string{"-cp", strings.TrimPrefix(os.Getenv("INTERLOCK_TEST_ZOOKEEPER_JARS")+":"+classPath, ":"), main, filepath.Join(dir, "zoo.cfg")})
 	c.AddNode(testserver.NodeSpec{
 		Addr:    addr,
 		Command: func() *exec.Cmd { return exec.Command(java, args...) },
