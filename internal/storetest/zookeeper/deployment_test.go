@@ -217,7 +217,8 @@ func TestSequenceOverflow(t *testing.T) {
 	})
 	check(t, last.Release())
 	next := receive(t, "the grant", granted)
-	if name := children(t, conn, "/drains")[0]; !strings.HasSuffix(name, "0000000000") || next.Token() <= last.Token() {
+	// Not always 0: tidying up after an overflowed entry takes a number too.
+	if name := children(t, conn, "/drains")[0]; !strings.Contains(name, "-lock-00000000") || next.Token() <= last.Token() {
 		t.Fatalf("after token %d came %q with token %d", last.Token(), name, next.Token())
 	}
 
