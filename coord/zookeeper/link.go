@@ -24,6 +24,7 @@ type link struct {
 	standIn *standIn
 	calls   sync.WaitGroup
 	onSend  sync.Map // first path of a request -> func()
+	replace sync.Map // path of a getData -> the create2Request to send instead
 
 	alive  context.Context // ends when the session is over or abandoned
 	cancel context.CancelFunc
@@ -74,7 +75,7 @@ func (l *link) dial(_, _ string, _ time.Duration) (net.Conn, error) {
 	if err != nil {
 		return l.standIn.dial(), nil //nolint:nilerr // next fails only when alive has ended
 	}
-	s.watches, s.onSend = l.watches, &l.onSend
+	s.watches, s.onSend, s.replace = l.watches, &l.onSend, &l.replace
 	return s, nil
 }
 
@@ -208,8 +209,8 @@ func (l *link) do(ctx context.Context, path string, work func() error) error {
 	return err
 }
 
-// pipeline runs first, which makes one Sync or Multi that starts with path, and
-// runs the rest as soon as that request is on the wire. The server answers a
+// pipeline runs first, which makes one Sync, Multi or create2 that starts with path,
+// and runs the rest as soon as that request is on the wire. The server answers a
 // session in order, so they see its effect and cost no further round trip.
 func (l *link) pipeline(path string, first func(), rest ...func()) {
 	if len(rest) == 0 {

@@ -30,6 +30,7 @@ type socket struct {
 
 	watches *watches
 	onSend  *sync.Map
+	replace *sync.Map
 	writing sync.Mutex
 
 	// The handshake sets these, before the socket is shared.
@@ -98,12 +99,18 @@ func (s *socket) Write(frame []byte) (int, error) {
 		return len(frame), nil
 	}
 	out := frame
-	switch op, path := parseRequest(frame); op {
+	op, path := parseRequest(frame)
+	if op == opGetData {
+		if request, ok := s.replace.Load(string(path)); ok {
+			op, out = opCreate2, framed(slices.Concat(frame[lengthSize:lengthSize+4], request.([]byte))) //nolint:forcetypeassert // only createAlone stores here
+		}
+	}
+	switch op {
 	case opExists, opGetData, opGetChildren:
 		if s.watches.arm(watchKey{string(path), op == opGetChildren}) {
 			out = append(slices.Clip(frame[:len(frame)-1]), 1) // the last byte is the watch flag
 		}
-	case opSync, opMulti:
+	case opSync, opMulti, opCreate2:
 		if sent, ok := s.onSend.Load(string(path)); ok {
 			sent.(func())() //nolint:forcetypeassert // only pipeline stores here
 		}

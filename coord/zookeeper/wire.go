@@ -3,7 +3,10 @@ package zookeeper
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"time"
+
+	"github.com/go-zookeeper/zk"
 )
 
 // The little of ZooKeeper's protocol that the driver reads or writes itself.
@@ -15,6 +18,7 @@ const (
 	opSync          = 9
 	opGetChildren   = 12
 	opMulti         = 14
+	opCreate2       = 15
 	opRemoveWatches = 18
 	opAuth          = 100
 	opClose         = -11
@@ -88,6 +92,17 @@ func parseGreeting(frame []byte) (time.Duration, error) {
 		return 0, nil
 	}
 	return time.Duration(millis) * time.Millisecond, nil
+}
+
+// create2Request encodes a request, without its length and ID, to create a node
+// and return its path and stat.
+func create2Request(r *zk.CreateRequest) []byte {
+	b := slices.Concat(appendInt32(nil, opCreate2), framed([]byte(r.Path)), framed(r.Data))
+	b = appendInt32(b, int32(len(r.Acl))) //nolint:gosec // ACLs are short
+	for _, acl := range r.Acl {
+		b = slices.Concat(appendInt32(b, acl.Perms), framed([]byte(acl.Scheme)), framed([]byte(acl.ID)))
+	}
+	return appendInt32(b, r.Flags)
 }
 
 func removeWatchRequest(k watchKey) []byte {

@@ -13,6 +13,9 @@ import (
 
 var writeLimits = batch.Limits{InFlight: 8, Writes: 64, Bytes: 256 << 10}
 
+// smallData is so far below any jute.maxbuffer that the library need not check the request's size.
+const smallData = 4 << 10
+
 // errMerged tells a write that the Multi it shared was rolled back.
 var errMerged = errors.New("a merged write failed")
 
@@ -42,6 +45,9 @@ func (s *session) submit(key string, w *write) error {
 }
 
 func (s *session) sendWrites(_ context.Context, writes []*write) error {
+	if w := writes[0]; len(writes) == 1 && w.wantZxid && len(w.data) <= smallData {
+		return s.createAlone(w)
+	}
 	var (
 		ops     []any
 		lists   []func()
@@ -81,6 +87,23 @@ func (s *session) sendWrites(_ context.Context, writes []*write) error {
 		}
 	}
 	return nil
+}
+
+// createAlone learns a node's zxid without a scratch node, by create2. The
+// library lacks that request, so the socket sends it in place of a getData, whose
+// answer has the same shape.
+func (s *session) createAlone(w *write) (err error) {
+	s.link.replace.Store(w.path, create2Request(s.createOp(w.path, w.data, zk.FlagEphemeralSequential)))
+	defer s.link.replace.Delete(w.path)
+	var (
+		created []byte
+		stat    *zk.Stat
+	)
+	s.link.pipeline(w.path, func() { created, stat, err = s.conn.Get(w.path) }, w.list)
+	if err == nil {
+		w.created, w.zxid = string(created), stat.Czxid
+	}
+	return err
 }
 
 // failedOp returns the index of the operation that rolled a Multi back, or -1.
