@@ -94,7 +94,6 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	h, checking := c.journal.history(), time.Now()
 	report := summarize(h, append(check(h), c.violations...))
 	report.Store, report.Seed, report.Duration, report.CheckTime = cluster.Store, c.Seed, duration, time.Since(checking)
-	report.Diverged = cluster.Diverged()
 	if err != nil || report.Failed() {
 		err = errors.Join(err, c.saveEvidence(report, h))
 	}

@@ -32,9 +32,6 @@ func TestShortRound(t *testing.T) {
 	for i, store := range slices.Sorted(maps.Keys(Stores)) {
 		t.Run(store, func(t *testing.T) {
 			report := run(t, Config{Store: Stores[store], Seed: uint64(i + 1), Duration: 15 * time.Second, Out: "../../chaos-out"})
-			if report.Failed() && report.Diverged {
-				t.Skip("the store lost writes, as ZooKeeper 3.8.0 can; see docs/stores/zookeeper.md")
-			}
 			if report.Failed() {
 				t.Error("the run broke a guarantee")
 			}

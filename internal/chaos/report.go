@@ -24,7 +24,6 @@ type Report struct {
 	Duration  time.Duration // of the faults
 	CheckTime time.Duration
 	Evidence  string // the folder that a failed run saved
-	Diverged  bool   // the servers' copies of the data, so the store broke what the guarantees assume
 
 	Faults      map[string]int
 	Successes   map[string]int // by kind of operation
@@ -76,9 +75,6 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "  %d operations checked in %v\n", r.Operations, r.CheckTime.Round(time.Millisecond))
 	for _, v := range r.shown() {
 		fmt.Fprintf(&text, "VIOLATED: %v\n", v)
-	}
-	if r.Diverged {
-		fmt.Fprintln(&text, "The servers logged that their copies of the data differ. That is a fault of the store.")
 	}
 	if r.Evidence != "" {
 		fmt.Fprintf(&text, "The history, pictures and logs are in %s\n", r.Evidence)

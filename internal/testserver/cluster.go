@@ -46,8 +46,6 @@ type Hooks struct {
 	Leads func(context.Context, *Node) (bool, error)
 	// Compact discards the store's history. It is nil if the store keeps none.
 	Compact func(context.Context) error
-	// Divergence, if set, is what a node logs when its data differs from its leader's.
-	Divergence string
 }
 
 // A Footprint is what a store holds for all its clients. Compare it with an
@@ -175,12 +173,6 @@ func (c *Cluster) Footprint() (f Footprint, err error) {
 		return err
 	})
 	return f, err
-}
-
-// Diverged reports whether a node has found its data to differ from its leader's.
-func (c *Cluster) Diverged() bool {
-	return c.hooks.Divergence != "" &&
-		slices.ContainsFunc(c.Nodes, func(n *Node) bool { return strings.Contains(n.Log(), c.hooks.Divergence) })
 }
 
 // CanCompact reports whether the store keeps a history.

@@ -1,5 +1,5 @@
 // Package zkserver runs Debian's ZooKeeper for tests, or the release whose jars
-// are listed in $INTERLOCK_TEST_ZOOKEEPER_JARS.
+// are listed in $INTERLOCK_TEST_ZOOKEEPER_JARS, with the jute jar first.
 package zkserver
 
 import (
@@ -80,7 +80,6 @@ func (cfg Config) Start() (*testserver.Cluster, error) {
 				mode, err := servers[n.Index].mode(ctx)
 				return mode == "leader" || mode == "standalone", err
 			},
-			Divergence: "First digest mismatch",
 		}, nil
 	})
 }
