@@ -65,7 +65,7 @@ func (l Label) NewID() string {
 
 // ParseID returns the label in id, and false if NewID did not make id.
 func ParseID(id string) (Label, bool) {
-	if len(id) < uuidLen || !strings.HasPrefix(id[formatAt-1:], "-"+formatTag) || id[8] != '-' || id[kindAt+1] != '-' {
+	if len(id) < uuidLen || !strings.HasPrefix(id[formatAt-1:], "-"+formatTag) || uuid.Validate(id[:uuidLen]) != nil {
 		return Label{}, false
 	}
 	l := Label{Kind: Kind(id[kindAt] - '0')}
