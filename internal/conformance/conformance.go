@@ -15,6 +15,7 @@
 package conformance
 
 import (
+	"flag"
 	"os"
 	"slices"
 	"sync"
@@ -45,9 +46,14 @@ type Store struct {
 
 // Main runs the tests, or the job of a child process that the suite started.
 // Call it from TestMain. It returns after the tests, so deferred calls run.
+// With -short and no -run, only TestConformance runs: the others start more servers.
 func Main(m *testing.M) {
 	if encoded := os.Getenv(jobVariable); encoded != "" {
 		os.Exit(runChild(encoded))
+	}
+	flag.Parse()
+	if pattern := flag.Lookup("test.run").Value; testing.Short() && pattern.String() == "" {
+		_ = pattern.Set("^TestConformance$") // any text will do
 	}
 	m.Run()
 }
