@@ -27,8 +27,8 @@ func barrierChecks() []check {
 		{"Double_CutOffMemberIsTold", expiry, cutOffMemberIsTold},
 		{"Double_RoundsNeverMix", alone, roundsNeverMix},
 		{"Double_BadParties", quick, badParties},
-		{"Gather_GivesAllOneSlice", quick, gatherGivesOneSlice},
-		{"Gather_SurplusFormsTheNextRound", long, gatherSurplus},
+		{"Gather_GivesAllOneSlice", alone, gatherGivesOneSlice},
+		{"Gather_SurplusFormsTheNextRound", alone, gatherSurplus},
 	}
 }
 

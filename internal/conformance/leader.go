@@ -15,7 +15,7 @@ func leaderChecks() []check {
 		{"Leader_RunStandsAgainAfterLoss", quick, runStandsAgain},
 		{"Leader_RunStandsAgainAfterExpiry", expiry, runStandsAgainAfterExpiry},
 		{"Leader_RunReturns", quick, runReturns},
-		{"Leader_LargeSelf", quick, largeSelf},
+		{"Leader_LargeSelf", alone, largeSelf},
 		{"Leader_ObserverOutlastsCompaction", alone, observerOutlastsCompaction},
 	}
 }

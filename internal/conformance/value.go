@@ -23,7 +23,7 @@ func valueChecks() []check {
 		{"Value_UpdateRetriesOnConflict", quick, updateRetriesOnConflict},
 		{"Value_WatchNeverGoesBack", quick, watchNeverGoesBack},
 		{"Value_WatchRidesOutExpiry", expiry, watchRidesOutExpiry},
-		{"Value_SizesAndEncodings", quick, sizesAndEncodings},
+		{"Value_SizesAndEncodings", alone, sizesAndEncodings},
 		{"Value_CodecDecidesWhatIsStored", quick, codecDecides},
 		{"G12_RecordBelongsToOneRecipe", quick, recordBelongsToOneRecipe},
 	}
