@@ -57,6 +57,10 @@ func (srv *server) remove(t driver.Topic, doomed func(entry) bool) {
 	if ids != nil {
 		srv.tell(t, func(e driver.Events) { e.Removed(t, ids...) })
 	}
+	for _, id := range ids {
+		single := driver.Topic{Space: t.Space, Name: t.Name, Entry: id}
+		srv.tell(single, func(e driver.Events) { e.Changed(single) })
+	}
 }
 
 func (srv *server) expire(s *session) {

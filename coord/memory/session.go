@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// A session is a [driver.Session] and a [driver.Reaper]. The server's mutex guards it.
+// A session is a [driver.Session], a [driver.Pager] and a [driver.Reaper]. The server's mutex guards it.
 type session struct {
 	*link
 	ttl      time.Duration
@@ -51,8 +52,22 @@ func (s *session) find(t driver.Topic, id string) *entry {
 	return nil
 }
 
-func (s *session) list(t driver.Topic) (entries []driver.Entry) {
-	for _, e := range s.queues[t] {
+// list returns the entries in r.
+func (s *session) list(t driver.Topic, r driver.Range) []driver.Entry {
+	page := s.queues[t][s.countUpTo(t, r.After):]
+	if r.Limit > 0 {
+		page = page[:min(len(page), r.Limit)]
+	}
+	return copyOf(page)
+}
+
+// countUpTo counts the entries whose tokens are no higher than token.
+func (s *session) countUpTo(t driver.Topic, token int64) int {
+	return sort.Search(len(s.queues[t]), func(i int) bool { return s.queues[t][i].Token > token })
+}
+
+func copyOf(stored []entry) (entries []driver.Entry) {
+	for _, e := range stored {
 		entries = append(entries, e.Entry)
 	}
 	return entries
@@ -105,16 +120,29 @@ func (s *session) Enqueue(_ context.Context, t driver.Topic, c driver.Claim) (ow
 			s.tell(t, func(e driver.Events) { e.Changed(t) })
 		}
 		if c.WantList {
-			listing = s.list(t)
+			listing = s.list(t, c.Range)
 		}
 		return nil
 	})
 	return own, listing, err
 }
 
-func (s *session) List(_ context.Context, t driver.Topic, _ driver.Kind) (entries []driver.Entry, err error) {
+func (s *session) List(ctx context.Context, t driver.Topic, _ driver.Kind) ([]driver.Entry, error) {
+	return s.Page(ctx, t, driver.Range{})
+}
+
+func (s *session) Page(_ context.Context, t driver.Topic, r driver.Range) (entries []driver.Entry, err error) {
 	err = s.request(func() error {
-		entries = s.list(t)
+		entries = s.list(t, r)
+		return nil
+	})
+	return entries, err
+}
+
+func (s *session) Ahead(_ context.Context, t driver.Topic, e driver.Entry, n int) (entries []driver.Entry, err error) {
+	err = s.withEntry(t, e.ID, func(own *entry) error {
+		at := s.countUpTo(t, own.Token-1)
+		entries = copyOf(s.queues[t][max(at-n, 0):at])
 		return nil
 	})
 	return entries, err
@@ -134,7 +162,7 @@ func (s *session) Rewrite(_ context.Context, t driver.Topic, e driver.Entry, dat
 			return driver.ErrConflict
 		}
 		stored.Data = append([]byte{}, data...)
-		s.tell(t, func(events driver.Events) { events.Doubt(t, e.ID) })
+		s.tell(t, func(events driver.Events) { events.Rewritten(t, e.ID) })
 		return nil
 	})
 }

@@ -51,6 +51,7 @@ type removals struct {
 }
 
 func (r *removals) Removed(_ driver.Topic, ids ...string) { r.ids = append(r.ids, ids...) }
+func (*removals) Rewritten(driver.Topic, string)          {}
 func (*removals) Doubt(driver.Topic, string)              {}
 func (*removals) Changed(driver.Topic)                    {}
 

@@ -87,7 +87,7 @@ type Session interface {
 // in the store. Queues are independent even if one name is a prefix of another.
 type Queues interface {
 	// Enqueue appends an entry owned by the session, and returns it. If
-	// c.WantList is set, it also returns a listing that contains the entry.
+	// c.WantList is set, it also returns a listing that was made after that.
 	// It returns ErrExpired if the session is over. The engine never repeats a
 	// claim, so that no ID comes back after its removal.
 	Enqueue(ctx context.Context, t Topic, c Claim) (own Entry, listing []Entry, err error)
@@ -144,7 +144,12 @@ type Events interface {
 	// stands for any entry of the queue.
 	Doubt(t Topic, id string)
 
-	// Changed reports that a queue gained an entry or that a record was swapped.
+	// Rewritten reports that an entry's data changed. It says nothing of removals,
+	// and so costs less than Doubt, which may stand for it.
+	Rewritten(t Topic, id string)
+
+	// Changed reports that a queue gained an entry, that a record was swapped, or
+	// that the Entry of a topic is gone.
 	Changed(t Topic)
 
 	// Reset reports that events may have been missed, or that the connection is
@@ -178,6 +183,21 @@ type Follower interface {
 	// Unfollow drops interest in every entry of t, without waiting. A Follow
 	// that overlaps it may or may not last.
 	Unfollow(t Topic)
+}
+
+// A Pager is a session that can read part of a queue and watch a single entry, so that
+// a place in a long queue costs no more than one in a short queue. It is no [Follower].
+//
+// Its Enqueue lists Claim.Range. Its Watch takes a topic with an Entry, and then reports
+// Changed for that topic when the entry is removed, and nothing about other entries.
+type Pager interface {
+	// Page is List for the entries in r.
+	Page(ctx context.Context, t Topic, r Range) ([]Entry, error)
+
+	// Ahead returns some of the n entries just ahead of e, oldest first, or ErrGone if e
+	// does not exist. It leaves out those whose removal a Watch would not report, and may
+	// leave out Data. e has its Token. No grant rests on the answer.
+	Ahead(ctx context.Context, t Topic, e Entry, n int) ([]Entry, error)
 }
 
 // A Reaper is a session on a store where expiry happens only when someone looks.

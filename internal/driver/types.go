@@ -26,6 +26,17 @@ type Topic struct {
 	// Name is valid UTF-8 of the form "/a/b", with no empty, "." or ".." segment.
 	// Segments may hold any other character, control characters and NUL too.
 	Name string
+	// Entry is the ID of one entry of a queue, for the Watch of a [Pager], and otherwise "".
+	Entry string
+}
+
+// A Range is a part of a queue. The zero Range is all of it.
+type Range struct {
+	// After leaves out the entries with that token or a lower one.
+	After int64
+	// Limit, unless 0, lets a listing end after so many entries. It may have more, but it
+	// skips none, parts no entries that share a token, and has fewer only if none follows.
+	Limit int
 }
 
 // An Entry is one place in a queue.
@@ -55,6 +66,8 @@ type Claim struct {
 	// WantList asks for a listing, as List gives for the ID's kind, in the same
 	// round trip where the store allows.
 	WantList bool
+	// Range bounds that listing, on a [Pager].
+	Range Range
 }
 
 // A Record is a stored value and the stamp of the write that made it.

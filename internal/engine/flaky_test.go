@@ -159,6 +159,10 @@ func (r *relay) Removed(t driver.Topic, ids ...string) {
 	r.report(t, ids, func(ids []string) { r.to.Removed(t, ids...) })
 }
 
+func (r *relay) Rewritten(t driver.Topic, id string) {
+	r.report(t, []string{id}, func([]string) { r.to.Rewritten(t, id) })
+}
+
 func (r *relay) Doubt(t driver.Topic, id string) {
 	r.report(t, []string{id}, func([]string) { r.to.Doubt(t, id) })
 }

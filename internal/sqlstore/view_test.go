@@ -32,8 +32,9 @@ type model struct {
 	doubted   map[string]bool
 }
 
-func (m *model) Changed(driver.Topic)            {}
-func (m *model) Doubt(_ driver.Topic, id string) { m.doubted[id] = true }
+func (m *model) Changed(driver.Topic)                {}
+func (m *model) Rewritten(t driver.Topic, id string) { m.Doubt(t, id) }
+func (m *model) Doubt(_ driver.Topic, id string)     { m.doubted[id] = true }
 
 func (m *model) Removed(_ driver.Topic, ids ...string) {
 	latest := 0

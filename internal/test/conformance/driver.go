@@ -18,6 +18,8 @@ func driverChecks() []check {
 		{"Driver_SwapComparesStampAndGuard", quick, driverSwaps},
 		{"Driver_ReportsChanges", quick, driverReportsChanges},
 		{"Driver_NamesAreThoseBelowThePrefix", quick, driverNames},
+		{"Driver_PagesThroughAQueue", quick, driverPages},
+		{"Driver_WatchesOneEntry", quick, driverWatchesOneEntry},
 	}
 }
 
@@ -62,11 +64,12 @@ func (b *bare) Removed(t driver.Topic, ids ...string) {
 	}
 }
 
-func (b *bare) Doubt(t driver.Topic, id string) { b.hear(news{topic: t, id: id}) }
-func (b *bare) Changed(t driver.Topic)          { b.hear(news{topic: t, changed: true}) }
-func (*bare) Reset()                            {}
-func (*bare) Lapsed(driver.Lapse)               {}
-func (*bare) Expired()                          {}
+func (b *bare) Doubt(t driver.Topic, id string)     { b.hear(news{topic: t, id: id}) }
+func (b *bare) Rewritten(t driver.Topic, id string) { b.Doubt(t, id) }
+func (b *bare) Changed(t driver.Topic)              { b.hear(news{topic: t, changed: true}) }
+func (*bare) Reset()                                {}
+func (*bare) Lapsed(driver.Lapse)                   {}
+func (*bare) Expired()                              {}
 
 // reports checks that act leads to the given news.
 func (b *bare) reports(want news, act func() error) {
@@ -100,8 +103,20 @@ func (b *bare) enqueue(t driver.Topic, data string) driver.Entry {
 
 func (b *bare) lists(t driver.Topic, want ...driver.Entry) {
 	b.e.Helper()
-	listing := got(b.List(b.e.ctx, t, driver.Unknown)).must(b.e)
-	b.e.that(slices.EqualFunc(listing, want, func(x, y driver.Entry) bool { return x.ID == y.ID }), "the queue is %+v, want %+v", listing, want)
+	b.e.sameEntries(got(b.List(b.e.ctx, t, driver.Unknown)).must(b.e), want)
+}
+
+func (e *env) sameEntries(listing, want []driver.Entry) {
+	e.Helper()
+	e.that(slices.EqualFunc(listing, want, func(x, y driver.Entry) bool { return x.ID == y.ID }), "the entries are %+v, want %+v", listing, want)
+}
+
+func (b *bare) pager() driver.Pager {
+	pager, ok := driver.As[driver.Pager](b.Session)
+	if !ok {
+		b.e.Skip("this store reads whole queues only")
+	}
+	return pager
 }
 
 func driverKeepsOrder(e *env) {
@@ -207,4 +222,46 @@ func driverNames(e *env) {
 	emptied := e.topic(driver.Queue, "/p/emptied")
 	e.ok(a.Remove(e.ctx, emptied, a.enqueue(emptied, "")))
 	equal(e, slices.Compact(slices.Sorted(slices.Values(got(a.Names(e.ctx, want[0])).must(e)))), want)
+}
+
+func driverPages(e *env) {
+	a, queue := e.bare(), e.topic(driver.Queue, "")
+	pager := a.pager()
+	var all []driver.Entry
+	for range 8 {
+		all = append(all, a.enqueue(queue, `{"v":1,"client":"c"}`))
+	}
+	page := func(r driver.Range) []driver.Entry { return got(pager.Page(e.ctx, queue, r)).must(e) }
+	e.sameEntries(page(driver.Range{}), all)
+	e.sameEntries(page(driver.Range{Limit: 3}), all[:3])
+	e.sameEntries(page(driver.Range{After: all[2].Token, Limit: 2}), all[3:5])
+	e.sameEntries(page(driver.Range{After: all[7].Token}), nil)
+	e.sameEntries(got(pager.Ahead(e.ctx, queue, all[5], 3)).must(e), all[2:5])
+	e.sameEntries(got(pager.Ahead(e.ctx, queue, all[1], 3)).must(e), all[:1])
+	e.ok(a.Remove(e.ctx, queue, all[7]))
+	got(pager.Ahead(e.ctx, queue, all[7], 3)).fails(e, driver.ErrGone)
+
+	for range 4 { // they must not use up the limit
+		a.enqueue(e.topic(driver.Queue, "/nested"), "")
+	}
+	claim := driver.Claim{ID: driver.Label{Kind: driver.Mutex}.NewID(), Data: []byte{}, WantList: true, Range: driver.Range{Limit: 2}}
+	own, listing, err := a.Enqueue(e.ctx, queue, claim)
+	e.ok(err)
+	e.sameEntries(listing, all[:2])
+	e.that(own.ID == claim.ID && own.Token > all[7].Token, "an entry beyond its listing is %+v", own)
+	e.sameEntries(page(driver.Range{After: all[5].Token, Limit: 2}), []driver.Entry{all[6], own})
+}
+
+func driverWatchesOneEntry(e *env) {
+	watcher, actor, queue := e.bare(), e.bare(), e.topic(driver.Queue, "")
+	watcher.pager()
+	for _, remove := range []func(driver.Entry) error{
+		func(entry driver.Entry) error { return actor.Remove(e.ctx, queue, entry) },
+		func(driver.Entry) error { return actor.End(e.ctx) },
+	} {
+		entry := actor.enqueue(queue, `{"v":1,"client":"c"}`)
+		single := driver.Topic{Space: driver.Queue, Name: queue.Name, Entry: entry.ID}
+		e.ok(watcher.Watch(e.ctx, single))
+		watcher.reports(news{topic: single, changed: true}, func() error { return remove(entry) })
+	}
 }

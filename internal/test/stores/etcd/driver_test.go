@@ -26,11 +26,12 @@ type events chan string
 func (e events) Removed(t driver.Topic, ids ...string) {
 	e <- fmt.Sprint("removed ", t.Name, " ", slices.Sorted(slices.Values(ids)))
 }
-func (e events) Doubt(t driver.Topic, id string) { e <- "doubt " + t.Name + " " + id }
-func (e events) Changed(t driver.Topic)          { e <- "changed " + t.Name }
-func (e events) Reset()                          { e <- "reset" }
-func (e events) Expired()                        { e <- "expired" }
-func (e events) Lapsed(driver.Lapse)             {}
+func (e events) Rewritten(t driver.Topic, id string) { e.Doubt(t, id) }
+func (e events) Doubt(t driver.Topic, id string)     { e <- "doubt " + t.Name + " " + id }
+func (e events) Changed(t driver.Topic)              { e <- "changed " + t.Name }
+func (e events) Reset()                              { e <- "reset" }
+func (e events) Expired()                            { e <- "expired" }
+func (e events) Lapsed(driver.Lapse)                 {}
 
 func (e events) expect(t *testing.T, want ...string) {
 	t.Helper()

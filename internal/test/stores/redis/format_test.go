@@ -17,6 +17,7 @@ import (
 type events chan string
 
 func (e events) Removed(t driver.Topic, ids ...string) { e <- fmt.Sprint("removed ", t.Name, ids) }
+func (e events) Rewritten(t driver.Topic, id string)   { e.Doubt(t, id) }
 func (e events) Doubt(t driver.Topic, id string)       { e <- "doubt " + t.Name + " " + id }
 func (events) Changed(driver.Topic)                    {}
 func (e events) Reset()                                { e <- "reset" }

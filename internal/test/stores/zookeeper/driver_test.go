@@ -23,6 +23,7 @@ import (
 type events chan string
 
 func (e events) Removed(_ driver.Topic, ids ...string) { e <- "removed " + strings.Join(ids, " ") }
+func (e events) Rewritten(t driver.Topic, id string)   { e.Doubt(t, id) }
 func (e events) Doubt(_ driver.Topic, id string)       { e <- "doubt " + id }
 func (e events) Changed(t driver.Topic)                { e <- "changed " + string(t.Space) }
 func (e events) Reset()                                { e <- "reset" }
