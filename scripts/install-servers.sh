@@ -35,6 +35,7 @@ missing_packages() {
 	has pgbouncer || echo pgbouncer
 	has mariadbd || echo mariadb-server
 	exists /usr/lib/galera/libgalera_smm.so || echo galera-4
+	has promtool || echo prometheus
 	has tmux || echo tmux
 	exists /usr/lib/*/faketime/libfaketimeMT.so.1 || echo libfaketime
 }
@@ -54,7 +55,7 @@ disable_services() {
 	for package; do
 		case $package in
 		etcd-server | mariadb-server) as_root systemctl disable --now "${package%-server}" ;;
-		redis-server | redis-sentinel | postgresql | pgbouncer) as_root systemctl disable --now "$package" ;;
+		redis-server | redis-sentinel | postgresql | pgbouncer | prometheus) as_root systemctl disable --now "$package" ;;
 		esac
 	done
 }
@@ -77,16 +78,37 @@ install_packages() {
 	fi
 }
 
-install_consul() {
-	if has consul || exists "$cache/consul/bin/consul"; then return; fi
-	if has micromamba; then
-		echo "Installing consul from conda-forge into $cache/consul"
-		micromamba create -q -y -p "$cache/consul" --override-channels -c conda-forge consul && return
+# conda_client prints the name of a program that can install conda-forge's packages.
+conda_client() {
+	for client in micromamba mamba conda; do
+		has $client && echo $client && return
+	done
+	apt-cache show micromamba >/dev/null 2>&1 && (apt_install micromamba >&2) && echo micromamba
+}
+
+# from_conda FOLDER PROGRAM PACKAGE...: provides CACHE_DIR/FOLDER/bin/PROGRAM, for testserver.FromConda.
+from_conda() {
+	folder=$cache/$1 program=$2
+	shift 2
+	exists "$folder/bin/$program" && return
+	if ! client=$(conda_client); then
+		unavailable "to get $program from conda-forge, install micromamba, mamba or conda (https://mamba.readthedocs.io)"
+		return
 	fi
-	unavailable "put consul on PATH (https://developer.hashicorp.com/consul/install), or micromamba to fetch it"
+	echo "Installing $* from conda-forge into $folder"
+	rm -rf "$folder" # what an interrupted run left
+	"$client" create -q -y -p "$folder" --override-channels -c conda-forge "$@" >/dev/null ||
+		unavailable "$client could not install $* from conda-forge"
+}
+
+# The servers that are newer than Debian's, which only make test-all runs.
+install_current_servers() {
+	from_conda redis redis-server 'redis-server=8'
+	from_conda valkey valkey-server 'valkey-server=9'
 }
 
 PATH=$PATH:/usr/sbin
 # shellcheck disable=SC2046 # one argument per package
 install_packages $(missing_packages)
-install_consul
+has consul || from_conda consul consul consul
+[ -z "${INTERLOCK_TEST_ALL:-}" ] || install_current_servers

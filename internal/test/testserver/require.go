@@ -36,6 +36,16 @@ func FindProgram(name, how string, dirPatterns ...string) (string, error) {
 	return "", &MissingError{What: name, How: how}
 }
 
+// FromConda returns the path of a program that `make test-all` installs from conda-forge
+// into a folder of [CacheDir], or a [MissingError]. PATH may have another release, and is ignored.
+func FromConda(folder, name string) (string, error) {
+	path, err := exec.LookPath(filepath.Join(CacheDir(), folder, "bin", name))
+	if err != nil {
+		return "", &MissingError{What: "conda-forge's " + name, How: "INTERLOCK_TEST_ALL=1 make setup"}
+	}
+	return path, nil
+}
+
 // CacheDir returns the folder where `make setup` keeps programs.
 func CacheDir() string {
 	cache := os.Getenv("XDG_CACHE_HOME")

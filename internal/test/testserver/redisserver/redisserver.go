@@ -40,6 +40,7 @@ const (
 // data loss, unless Safe or Stock is set.
 type Config struct {
 	Topology Topology
+	Build    Build
 	// Safe gives a URL that accepts no risk. Start then returns once the servers
 	// have been up for a grace period.
 	Safe bool
@@ -84,7 +85,7 @@ func (cfg Config) Start() (*testserver.Cluster, error) {
 // if there are any. Its Leader is the primary; in a Cluster, that of the
 // default prefix. For its Footprint see [Deployment.footprint].
 func (cfg Config) Deploy() (*Deployment, error) {
-	program, err := testserver.FindProgram("redis-server", "apt-get install redis-server")
+	program, err := cfg.Build.program()
 	if err != nil {
 		return nil, err
 	}
