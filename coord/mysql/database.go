@@ -34,12 +34,15 @@ func (d *database) home() string {
 	return "`" + strings.ReplaceAll(strings.TrimPrefix(d.Location().Path, "/"), "`", "``") + "`"
 }
 
-// locate asks a borrowed pool where it leads, once. A multilock sorts by that.
+// locate asks what the server is and, once, where a borrowed pool leads. A multilock sorts by that.
 func (d *database) locate(ctx context.Context, conn *sql.Conn) error {
-	if d.location.Load() != nil {
-		return nil
+	var version, host, name string
+	if err := conn.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
+		return err
 	}
-	var host, name string
+	if err := refuseLookAlike(version); err != nil || d.location.Load() != nil {
+		return err
+	}
 	err := conn.QueryRowContext(ctx, "SELECT CONCAT(@@hostname, ':', @@port), COALESCE(DATABASE(), '')").Scan(&host, &name)
 	if err == nil && name == "" {
 		err = errNoDatabase

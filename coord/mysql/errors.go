@@ -19,6 +19,13 @@ const (
 	deadlock        = 1213
 	procedureExists = 1304
 	noProcedure     = 1305
+	namedChannels   = 3079
+)
+
+// The states that interlock_require_source signals.
+const (
+	isReplica    = "45001"
+	mayBeReplica = "45002"
 )
 
 var readOnly = []uint16{
@@ -95,8 +102,11 @@ func classify(err error) error {
 		return fmt.Errorf("%w: %w", sqlstore.ErrNoSchema, err)
 	case hasNumber(err, readOnly...):
 		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, err)
-	case hasState(err, "45001"): // signalled by interlock_require_source
-		return sqlstore.ErrReplica
+	case hasState(err, isReplica):
+		return errReplica
+	case hasState(err, mayBeReplica):
+		signal, _ := errors.AsType[*mysql.MySQLError](err)
+		return maybeReplica(signal)
 	case hasNumber(err, loginRefused...), driver.IsUntrusted(err):
 		return driver.LoginRefused(err)
 	case hasNumber(err, denied...):

@@ -25,6 +25,11 @@ func (l *link) Install(ctx context.Context) error {
 		return err
 	}
 	defer l.releaseReserved(false) // its settings must not reach other users of the pool
+	if !l.accept.TwoHolders {
+		if err := refuseReplica(ctx, l.conn); err != nil {
+			return err
+		}
+	}
 	for _, statement := range append([]string{"USE " + l.database.home(), "SET autocommit = 1"}, statements()...) {
 		switch err := classify(retryDeadlocks(func() error { return apply(ctx, l.conn, statement) })); {
 		case errors.Is(err, driver.ErrDenied):
@@ -43,7 +48,8 @@ func apply(ctx context.Context, conn *sql.Conn, statement string) error {
 	if m := replacement.FindStringSubmatch(statement); m != nil && hasNumber(err, procedureExists) {
 		err = replace(ctx, conn, statement, m[1], m[2])
 	}
-	if hasNumber(err, procedureExists, tableExists) {
+	// Whether a replica will do is for the session's first heartbeat to say.
+	if hasNumber(err, procedureExists, tableExists) || hasState(err, isReplica) || hasState(err, mayBeReplica) {
 		return nil
 	}
 	return err

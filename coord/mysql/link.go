@@ -4,11 +4,13 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/sqlstore"
 )
 
 type link struct {
 	database *database
+	accept   driver.Accept
 	db       sqlstore.DB
 	// slots keeps calls in order, and leaves room in db for the reserved connection.
 	slots  chan struct{}
@@ -19,7 +21,7 @@ type link struct {
 }
 
 func (d *database) NewLink(cfg sqlstore.LinkConfig) (_ sqlstore.Link, err error) {
-	l := &link{database: d, db: d.borrowed, slots: make(chan struct{}, d.poolSize)}
+	l := &link{database: d, accept: cfg.Accept, db: d.borrowed, slots: make(chan struct{}, d.poolSize)}
 	if d.config != nil {
 		l.db, err = d.openPool(cfg)
 	} else if cfg.Credentials != nil {

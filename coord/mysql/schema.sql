@@ -47,7 +47,6 @@ CREATE TABLE IF NOT EXISTS interlock_records (
 CREATE TABLE IF NOT EXISTS interlock_server (
     id        INT PRIMARY KEY,
     server    BIGINT NOT NULL,
-    seen_at   BIGINT NOT NULL DEFAULT 0, -- keeps changing, so that a replica keeps finding another server here
     lapsed_at BIGINT NOT NULL DEFAULT 0, -- when it may last have forgotten a grant
     cause     VARBINARY(16) NOT NULL DEFAULT 'none',
     grace     BIGINT NOT NULL DEFAULT 0  -- how long no grant is safe after that
@@ -85,24 +84,38 @@ BEGIN
 END//
 
 -- Refuses a server that applies another's writes, which by default takes its own too.
-CREATE PROCEDURE interlock_require_source() SQL SECURITY INVOKER
+-- MySQL says so only to those who may read a certain table. To others SOURCE_POS_WAIT shows
+-- a replica if they guess the name of its source's log, but never shows that it is none.
+-- So a server that is in doubt is refused too if p_moved says that the tables came from another.
+CREATE PROCEDURE interlock_require_source(p_moved BOOLEAN) SQL SECURITY INVOKER
 BEGIN
-    DECLARE follows INT DEFAULT 0;
+    DECLARE follows INT;
+    DECLARE advice TEXT;
     BEGIN
-        DECLARE CONTINUE HANDLER FOR 1142, 1146 BEGIN END; -- MySQL tells only those who may read this table
+        DECLARE CONTINUE HANDLER FOR 1142, 1146 BEGIN END;
+        DECLARE CONTINUE HANDLER FOR 3079 SET p_moved = TRUE; -- it has named channels, running or not
         /*M! SELECT COUNT(*) INTO follows FROM information_schema.global_status WHERE variable_name = 'SLAVES_RUNNING' AND variable_value <> '0'; */
         /*!80000 SELECT COUNT(*) INTO follows FROM performance_schema.replication_applier_status
             WHERE service_state = 'ON' AND channel_name NOT LIKE 'group_replication%'; */
+        /*!80026 IF follows IS NULL THEN
+            SET follows = IF(COALESCE(SOURCE_POS_WAIT('binlog.0', 0, 0.001),
+                SOURCE_POS_WAIT(CONCAT(SUBSTRING_INDEX(@@log_bin_basename, '/', -1), '.0'), 0, 0.001)) IS NULL, NULL, 1);
+        END IF; */
     END;
     IF follows THEN
         SIGNAL SQLSTATE '45001' SET MESSAGE_TEXT = 'the server is a replica';
+    ELSEIF follows IS NULL AND p_moved THEN
+        SET advice = CONCAT('maybe a replica: GRANT SELECT ON performance_schema.replication_applier_status TO ',
+            IF(CHAR_LENGTH(CURRENT_USER()) > 40, 'the user',
+                CONCAT(QUOTE(REGEXP_REPLACE(CURRENT_USER(), '@[^@]*$', '')), '@', QUOTE(SUBSTRING_INDEX(CURRENT_USER(), '@', -1)))));
+        SIGNAL SQLSTATE '45002' SET MESSAGE_TEXT = advice;
     END IF;
 END//
 
 -- Records a lapse if another server has taken over, or a client has seen the clock step, and
 -- then gives every session time to renew. An ID that ends with a number tells its TTL.
--- Galera's nodes count as one server. It leaves a transaction open.
-CREATE PROCEDURE interlock_survey(p_stepped BOOLEAN) SQL SECURITY INVOKER
+-- With p_strict a replica never takes over. Galera's nodes count as one server. It leaves a transaction open.
+CREATE PROCEDURE interlock_survey(p_stepped BOOLEAN, p_strict BOOLEAN) SQL SECURITY INVOKER
 survey: BEGIN
     DECLARE here, seen, moment, longest BIGINT;
     DECLARE promoted BOOLEAN DEFAULT FALSE;
@@ -112,6 +125,7 @@ survey: BEGIN
     CALL interlock_begin();
     SELECT MAX(server) INTO seen FROM interlock_server;
     IF seen = here AND NOT p_stepped THEN LEAVE survey; END IF;
+    IF p_strict AND seen <> here THEN CALL interlock_require_source(TRUE); END IF;
     INSERT INTO interlock_server (id, server) VALUES (0, IF(promoted, -2, here)) ON DUPLICATE KEY UPDATE id = 0;
     SELECT server INTO seen FROM interlock_server FOR UPDATE;
     IF seen <> here OR p_stepped THEN
@@ -133,7 +147,7 @@ CREATE PROCEDURE interlock_sweep() COMMENT 'lapses' SQL SECURITY INVOKER
 BEGIN
     DECLARE cutoff DATETIME(6) DEFAULT UTC_TIMESTAMP(6);
     DECLARE expired VARBINARY(64);
-    CALL interlock_survey(FALSE);
+    CALL interlock_survey(FALSE, TRUE);
     sweep: LOOP
         SELECT MIN(id) INTO expired FROM interlock_sessions FORCE INDEX (expires_at) WHERE expires_at <= cutoff;
         IF expired IS NULL THEN LEAVE sweep; END IF;
@@ -443,7 +457,7 @@ CREATE PROCEDURE interlock2_swap(p_topic BINARY(32), p_space VARBINARY(16), p_na
 BEGIN
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
     CALL interlock_catch_up();
-    IF p_strict THEN CALL interlock_require_source(); END IF;
+    IF p_strict THEN CALL interlock_require_source(FALSE); END IF;
     CALL interlock_swap(p_topic, p_space, p_name, p_old, p_new, p_data, p_guard_topic, p_guard, p_session);
 END//
 
@@ -457,17 +471,19 @@ BEGIN
     CALL interlock_clock();
 END//
 
+-- Records this server, so that a replica can tell that the tables are not its own.
+CALL interlock_survey(FALSE, TRUE)//
+COMMIT//
+
 -- Opens or renews a session. The row is the last lapse. It comes last, as proof of the rest.
 CREATE PROCEDURE interlock2_beat(p_session VARBINARY(64), p_ttl BIGINT, p_open BOOLEAN, p_stepped BOOLEAN, p_strict BOOLEAN)
     SQL SECURITY INVOKER
 BEGIN
-    DECLARE moment BIGINT;
     DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN ROLLBACK; RESIGNAL; END;
-    IF p_strict THEN CALL interlock_require_source(); END IF;
-    CALL interlock_survey(p_stepped);
-    SET moment = TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6));
-    IF EXISTS (SELECT 1 FROM interlock_server WHERE lapsed_at > moment OR @@log_bin AND server <> -1 AND ABS(moment - seen_at) > 1000000) THEN
-        UPDATE interlock_server SET seen_at = moment, lapsed_at = LEAST(lapsed_at, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)));
+    IF p_strict THEN CALL interlock_require_source(FALSE); END IF;
+    CALL interlock_survey(p_stepped, p_strict);
+    IF (SELECT lapsed_at FROM interlock_server) > TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) THEN -- the clock went back
+        UPDATE interlock_server SET lapsed_at = LEAST(lapsed_at, TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)));
     END IF;
     COMMIT;
     IF p_open THEN CALL interlock_open(p_session, p_ttl); ELSE CALL interlock_renew(p_session, p_ttl); END IF;

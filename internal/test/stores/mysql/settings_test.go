@@ -3,7 +3,6 @@ package mysql_test
 import (
 	"context"
 	"database/sql"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/coord/mysql"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/stores/sqlsuite"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/internal/test/testserver/mysqlserver"
 )
@@ -18,7 +18,7 @@ import (
 func increment(n int) (int, error) { return n + 1, nil }
 
 func needMariaDB(t *testing.T) {
-	if os.Getenv("INTERLOCK_TEST_MYSQLD") != "" {
+	if !mysqlserver.IsMariaDB() {
 		t.Skip("these settings are MariaDB's")
 	}
 }
@@ -77,5 +77,16 @@ func TestExpiryNeedsNoCascade(t *testing.T) {
 		"UPDATE interlock_sessions SET expires_at = '2000-01-01'"))
 	if entries, err := expect.Client(t, cluster.URL("locks")).Inspect(expect.Context(t), "m"); len(entries) > 0 || err != nil {
 		t.Errorf("got %v, %v; want no entry", entries, err)
+	}
+}
+
+// MariaDB gives whatever version it is told to.
+func TestLookAlikesAreNamed(t *testing.T) {
+	needMariaDB(t)
+	for name, version := range map[string]string{"TiDB": "8.0.11-TiDB-v8.5.0", "Vitess": "8.0.40-Vitess"} {
+		t.Run(name, func(t *testing.T) {
+			cluster := testserver.Require(t, mysqlserver.Config{Settings: []string{"--version=" + version}})
+			sqlsuite.Refused(t, cluster.URL(""), "the server is "+name)
+		})
 	}
 }

@@ -42,14 +42,7 @@ func TestSetUp(t *testing.T) {
 		admin(t, sqlsuite.Documented(t, "mysql", "GRANT"))
 		sqlsuite.Refused(t, as(app, "locks"), "CREATE ROUTINE and ALTER ROUTINE")
 
-		client, err := mysqlserver.Client()
-		testserver.Check(t, err)
-		host, port, _ := net.SplitHostPort(addr)
-		cmd := exec.CommandContext(t.Context(), client, "--no-defaults", "-h", host, "-P", port, "-u", "admin", "locks")
-		cmd.Stdin = strings.NewReader(sqlsuite.Script(t, "mysql", "schema.sql"))
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, bytes.TrimSpace(output))
-		}
+		feedSchema(t, addr, "locks")
 		sqlsuite.Opens(t, as(app, "locks"))
 
 		admin(t, "REVOKE INSERT ON locks.* FROM app")
@@ -130,6 +123,19 @@ func TestSetUp(t *testing.T) {
 			return err
 		}))
 	})
+}
+
+// feedSchema sets a database up as an administrator would.
+func feedSchema(t *testing.T, addr, database string) {
+	t.Helper()
+	client, err := mysqlserver.Client()
+	testserver.Check(t, err)
+	host, port, _ := net.SplitHostPort(addr)
+	cmd := exec.CommandContext(t.Context(), client, "--no-defaults", "-h", host, "-P", port, "-u", "admin", database)
+	cmd.Stdin = strings.NewReader(sqlsuite.Script(t, "mysql", "schema.sql"))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, bytes.TrimSpace(output))
+	}
 }
 
 // killLeavesNoTransaction kills a call within its transaction. The connection must go.

@@ -15,7 +15,6 @@ import (
 	"github.com/interlock/interlock/internal/test/stores/sqlsuite"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/internal/test/testserver/mysqlserver"
-	"github.com/interlock/interlock/mutex"
 )
 
 func TestAsShipped(t *testing.T) {
@@ -40,28 +39,6 @@ func TestAFailoverStartsAGracePeriod(t *testing.T) {
 func TestAClockStepStartsAGracePeriod(t *testing.T) {
 	t.Parallel()
 	expect.SurvivesClockStep(t, testserver.Require(t, mysqlserver.Config{Clock: true, Stock: true}))
-}
-
-func TestAWritableReplicaIsRefused(t *testing.T) {
-	cluster := replicated(t)
-	h := expect.Lock(t, expect.Client(t, cluster.URL("", cluster.Nodes[0].Addr)), "x")
-	expect.OK(t, mysqlserver.AwaitReplica(cluster))
-	_, err := coord.Open(t.Context(), cluster.URL("", cluster.Nodes[1].Addr))
-	expect.Says(t, err, coord.ErrUnsafe, "replica", "accept=two-holders")
-
-	// Where the server will not say that it is one, the primary's writes show it.
-	expect.OK(t, mysqlserver.Exec(cluster.Nodes[1].Addr, "", "STOP REPLICA"))
-	c := expect.Client(t, cluster.URL("", cluster.Nodes[1].Addr))
-	expect.InGrace(t, c, "failed over")
-	expect.Until(t, "the client takes it for a replica", func() bool {
-		expect.OK(t, mysqlserver.Exec(cluster.Nodes[1].Addr, "interlock", "UPDATE interlock_server SET server = 1"))
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		defer cancel()
-		_, err := mutex.New(c, "y").Lock(ctx)
-		expect.Fails(t, err) // in a grace period until then
-		return strings.Contains(err.Error(), "is a replica")
-	})
-	expect.OK(t, h.Release())
 }
 
 func TestADemotedPrimaryAcknowledgesNothing(t *testing.T) {

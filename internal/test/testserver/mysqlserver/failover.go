@@ -28,7 +28,7 @@ func replicaFolder(c *testserver.Cluster) string { return filepath.Join(c.Dir, "
 func Replicate(replica, source *testserver.Node) error {
 	host, port, _ := net.SplitHostPort(source.Addr)
 	change := "CHANGE MASTER TO MASTER_HOST = '%s', MASTER_PORT = %s, MASTER_USER = 'admin', MASTER_USE_GTID = no"
-	if os.Getenv("INTERLOCK_TEST_MYSQLD") != "" {
+	if !IsMariaDB() {
 		change = "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '%s', SOURCE_PORT = %s, SOURCE_USER = 'admin'"
 	}
 	return Exec(replica.Addr, "", fmt.Sprintf(change, host, port)+"; START REPLICA")

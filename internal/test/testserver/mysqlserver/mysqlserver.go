@@ -46,8 +46,13 @@ type flavour struct {
 	settings   []string // unless Stock
 }
 
+const mysqldVariable = "INTERLOCK_TEST_MYSQLD"
+
+// IsMariaDB reports whether the servers are MariaDB's.
+func IsMariaDB() bool { return os.Getenv(mysqldVariable) == "" }
+
 func findFlavour() (f flavour, err error) {
-	if mysqld := os.Getenv("INTERLOCK_TEST_MYSQLD"); mysqld != "" {
+	if mysqld := os.Getenv(mysqldVariable); mysqld != "" {
 		return flavour{
 			server:     mysqld,
 			initialize: []string{mysqld, "--no-defaults", "--initialize-insecure"},

@@ -22,7 +22,6 @@ type witness struct {
 	secret atomic.Pointer[string]
 
 	reporting sync.Mutex
-	failovers [4]time.Time // when the latest were found, oldest first
 	// lapsedAt is the time of the last lapse that was reported. The server refuses
 	// claims that name another, so no entry is made before the engine knows.
 	lapsedAt atomic.Int64
@@ -61,14 +60,7 @@ func (s *session) beatVia(ctx context.Context, send route, open bool) error {
 		s.cfg.Events.Lapsed(driver.Lapse{
 			Cause: causes[cause], Age: time.Duration(max(now-at, 0)) * time.Microsecond, TTL: time.Duration(grace) * time.Microsecond,
 		})
-		if w.lapsedAt.Store(at); cause == "failover" {
-			w.failovers = [4]time.Time(append(w.failovers[1:], time.Now()))
-		}
-	}
-	// A server that will not say that it is a replica seems to fail over again and again,
-	// since the heartbeats of the primary's clients keep naming the primary in the tables.
-	if time.Since(w.failovers[0]) < driver.MinGrace && !s.cfg.Accept.TwoHolders {
-		return ErrReplica
+		w.lapsedAt.Store(at)
 	}
 	return err
 }
