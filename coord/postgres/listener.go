@@ -16,35 +16,45 @@ import (
 	"github.com/interlock/interlock/internal/sqlstore"
 )
 
-// A listener turns notifications into events. They arrive in commit order, on
-// one channel per stripe, so a session hears little beyond what it watches and
-// never listens to more than a few hundred channels.
+// A listener turns notifications into events. They arrive in commit order, on one
+// channel per stripe, so a session hears little beyond what it watches. The removal
+// of an entry is also announced on a channel that only its watchers hear.
 type listener struct {
 	cfg       sqlstore.LinkConfig
 	qualifier func() string
 	conn      *reserved
 
 	mu        sync.Mutex
-	topics    map[sqlstore.Key]driver.Topic
-	wanted    [sqlstore.Stripes]int  // watched topics
-	listening [sqlstore.Stripes]bool // confirmed by the server
-	removing  []string               // IDs from the earlier parts of a removal
+	wanted    map[tag]map[sqlstore.Key]driver.Topic // no inner map is empty
+	listening map[tag]bool                          // confirmed by the server
+	changed   map[tag]struct{}                      // where the two may differ
+	removing  []string                              // IDs from the earlier parts of a removal
+}
+
+// A tag is the part of a channel's name that tells its stripe or entry.
+type tag string
+
+func stripeTag(key sqlstore.Key) tag { return tag(strconv.Itoa(key.Stripe())) }
+
+// channelOf returns where the news of t is announced, and what stands for t there.
+func channelOf(t driver.Topic) (tag, sqlstore.Key) {
+	key := sqlstore.KeyOf(t)
+	if t.Entry == "" {
+		return stripeTag(key), key
+	}
+	key = sha256.Sum256(append(key[:], t.Entry...))
+	return tag(hex.EncodeToString(key[:8])), key
 }
 
 func newListener(cfg sqlstore.LinkConfig, qualifier func() string) *listener {
-	return &listener{cfg: cfg, qualifier: qualifier, topics: map[sqlstore.Key]driver.Topic{}}
+	return &listener{
+		cfg: cfg, qualifier: qualifier,
+		wanted: map[tag]map[sqlstore.Key]driver.Topic{}, listening: map[tag]bool{}, changed: map[tag]struct{}{},
+	}
 }
 
 func (l *listener) Watch(ctx context.Context, t driver.Topic) error {
-	key := sqlstore.KeyOf(t)
-	l.mu.Lock()
-	if _, watched := l.topics[key]; !watched {
-		l.topics[key] = t
-		l.wanted[key.Stripe()]++
-	}
-	ready := l.listening[key.Stripe()]
-	l.mu.Unlock()
-	if ready {
+	if l.want(t) {
 		return nil
 	}
 	err := l.conn.do(ctx, l.tune)
@@ -54,55 +64,76 @@ func (l *listener) Watch(ctx context.Context, t driver.Topic) error {
 	return err
 }
 
-func (l *listener) Unwatch(t driver.Topic) {
-	key := sqlstore.KeyOf(t)
+// want adds t to the watched topics, and reports whether its news arrives already.
+func (l *listener) want(t driver.Topic) (heard bool) {
+	channel, key := channelOf(t)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, watched := l.topics[key]; !watched {
+	if l.wanted[channel] == nil {
+		l.wanted[channel] = map[sqlstore.Key]driver.Topic{}
+	}
+	l.wanted[channel][key] = t
+	if heard = l.listening[channel]; !heard {
+		l.changed[channel] = struct{}{}
+	}
+	return heard
+}
+
+func (l *listener) Unwatch(t driver.Topic) {
+	channel, key := channelOf(t)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if delete(l.wanted[channel], key); len(l.wanted[channel]) > 0 {
 		return
 	}
-	delete(l.topics, key)
-	if l.wanted[key.Stripe()]--; l.wanted[key.Stripe()] == 0 && l.listening[key.Stripe()] {
+	if delete(l.wanted, channel); l.listening[channel] {
+		l.changed[channel] = struct{}{}
 		l.conn.start(l.tune)
 	}
 }
 
-// tune makes the connection listen to the wanted stripes and no others.
+// tune makes the connection listen to the wanted channels and no others.
 func (l *listener) tune(ctx context.Context, conn *pgx.Conn) error {
-	var start, stop []int32
+	var start, stop []string
 	l.mu.Lock()
-	for stripe := range int32(sqlstore.Stripes) {
-		switch wanted := l.wanted[stripe] > 0; {
-		case wanted && !l.listening[stripe]:
-			start = append(start, stripe)
-		case !wanted && l.listening[stripe]:
-			stop, l.listening[stripe] = append(stop, stripe), false
+	for channel := range l.changed {
+		switch wanted := l.wanted[channel] != nil; {
+		case wanted && !l.listening[channel]:
+			start = append(start, string(channel))
+		case !wanted && l.listening[channel]:
+			stop = append(stop, string(channel))
+			delete(l.listening, channel)
 		}
 	}
+	clear(l.changed)
 	l.mu.Unlock()
 	if len(start)+len(stop) == 0 {
 		return nil
 	}
-	if _, err := conn.Exec(ctx, "CALL "+l.qualifier()+"interlock_listen($1, $2)", pgx.QueryExecModeExec, start, stop); err != nil {
-		return err
-	}
+	_, err := conn.Exec(ctx, "CALL "+l.qualifier()+"interlock_tune($1, $2)", pgx.QueryExecModeExec, start, stop)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, stripe := range start {
-		l.listening[stripe] = true
+	for _, channel := range start {
+		if err == nil {
+			l.listening[tag(channel)] = true
+		}
+		// After a failure, another Watch may be waiting for this channel.
+		if err != nil || l.wanted[tag(channel)] == nil {
+			l.changed[tag(channel)] = struct{}{}
+		}
 	}
-	return nil
+	return err
 }
 
 // deafened is called when the connection is lost.
 func (l *listener) deafened() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	clear(l.listening[:])
+	clear(l.listening)
+	clear(l.changed)
 	l.removing = nil
-	if len(l.topics) > 0 {
-		clear(l.topics)
-		clear(l.wanted[:])
+	if len(l.wanted) > 0 {
+		clear(l.wanted)
 		l.cfg.Events.Reset()
 	}
 }
@@ -123,33 +154,40 @@ func (l *listener) verified(payload string) (news string, signed bool) {
 	return news, true
 }
 
-// hear reads a payload of the form "<verb> <key in hexadecimal> <id>...".
+// hear reads a payload of the form "gone <tag>" or "<verb> <key in hexadecimal> <id>...".
 func (l *listener) hear(payload string) {
 	news, signed := l.verified(payload)
 	fields := strings.Fields(news)
 	if len(fields) < 2 {
 		return
 	}
-	key, err := hex.DecodeString(fields[1])
-	if err != nil || len(key) != len(sqlstore.Key{}) {
-		return
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if fields[0] == "gone" {
+		for _, t := range l.wanted[tag(fields[1])] {
+			l.cfg.Events.Changed(t)
+		}
+		return
+	}
+	raw, err := hex.DecodeString(fields[1])
+	if err != nil || len(raw) != len(sqlstore.Key{}) {
+		return
+	}
+	key := sqlstore.Key(raw)
 	verb, ids := fields[0], slices.Concat(l.removing, fields[2:])
 	if verb == "removing" && signed { // the next payload goes on with the same removal
 		l.removing = ids
 		return
 	}
 	l.removing = nil
-	switch t, watched := l.topics[sqlstore.Key(key)]; {
+	switch t, watched := l.wanted[stripeTag(key)][key]; {
 	case !watched:
 	case verb == "changed":
 		l.cfg.Events.Changed(t)
 	case verb == "removed" && signed && len(ids) > 0:
 		l.cfg.Events.Removed(t, ids...)
 	case verb == "rewritten" && len(ids) == 1:
-		l.cfg.Events.Doubt(t, ids[0])
+		l.cfg.Events.Rewritten(t, ids[0])
 	default:
 		l.cfg.Events.Doubt(t, "")
 	}

@@ -71,7 +71,7 @@ func FuzzPayload(f *testing.F) {
 			l := newListener(sqlstore.LinkConfig{
 				SessionConfig: driver.SessionConfig{Events: events}, SawTime: func(int64) {}, Secret: func() string { return "secret" },
 			}, nil)
-			l.topics[key] = topic
+			l.want(topic)
 			l.hear(fmt.Sprintf("%s @1#%x", news, sha256.Sum256([]byte(news+" @1"+secret))))
 			var want []string
 			if fields := strings.Fields(news); len(fields) > 2 && fields[0] == "removed" && strings.EqualFold(fields[1], text) &&

@@ -53,6 +53,8 @@ ALTER TABLE interlock_stripes
     ADD COLUMN IF NOT EXISTS grace     bigint, -- how long no grant is safe after that
     ADD COLUMN IF NOT EXISTS secret    text;   -- signs the news of removals
 
+CREATE INDEX IF NOT EXISTS interlock_entries_order ON interlock_entries (topic, token);
+
 INSERT INTO interlock_schema SELECT 1 WHERE NOT EXISTS (SELECT FROM interlock_schema);
 INSERT INTO interlock_stripes SELECT generate_series(0, 255), 0 ON CONFLICT DO NOTHING;
 
@@ -62,7 +64,8 @@ AS 'SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint';
 
 -- Tells listeners of every change, made by hand or not. The IDs that one
 -- statement removed go in parts that fit a payload; the last part says so.
--- Anyone may NOTIFY, so each part ends with the time and a signature.
+-- Anyone may NOTIFY, so each part ends with the time and a signature. Each entry
+-- also has a channel of its own, for those who need no other news of its queue.
 CREATE OR REPLACE FUNCTION interlock_notify() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     channel CONSTANT text := 'interlock_%s_' || replace(TG_TABLE_SCHEMA, '%', '%%');
@@ -82,6 +85,8 @@ BEGIN
             PERFORM pg_notify(format(channel, get_byte(part.topic, 0))::name, concat(news, '#',
                 encode(sha256(convert_to(news || (SELECT secret FROM interlock_stripes WHERE id = 0), 'UTF8')), 'hex')));
         END LOOP;
+        PERFORM pg_notify(format(channel, tag)::name, 'gone ' || tag)
+        FROM (SELECT encode(substr(sha256(topic || convert_to(id, 'UTF8')), 1, 8), 'hex') AS tag FROM removed) tags;
     ELSIF TG_TABLE_NAME = 'interlock_entries' AND TG_OP = 'UPDATE' THEN
         PERFORM pg_notify(format(channel, get_byte(OLD.topic, 0))::name,
             concat_ws(' ', 'rewritten', encode(OLD.topic, 'hex'), OLD.id));
@@ -105,16 +110,18 @@ BEGIN
         FOR EACH ROW EXECUTE FUNCTION interlock_notify();
 END $$;
 
--- Starts and stops listening to stripes.
-CREATE OR REPLACE PROCEDURE interlock_listen(p_start integer[], p_stop integer[]) LANGUAGE plpgsql AS $$
+-- Starts and stops listening to the channels of stripes and entries.
+CREATE OR REPLACE PROCEDURE interlock_tune(p_start text[], p_stop text[]) LANGUAGE plpgsql AS $$
 DECLARE
     home CONSTANT text := (SELECT nspname FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid
                            WHERE c.reltype = pg_typeof(NULL::interlock_entries));
-    stripe integer;
+    tag text;
 BEGIN
-    FOREACH stripe IN ARRAY coalesce(p_start || p_stop, '{}') LOOP
-        EXECUTE format('%s %I', CASE WHEN stripe = ANY (p_start) THEN 'LISTEN' ELSE 'UNLISTEN' END,
-            format('interlock_%s_%s', stripe, home)::name);
+    FOREACH tag IN ARRAY coalesce(p_start, '{}') LOOP
+        EXECUTE format('LISTEN %I', format('interlock_%s_%s', tag, home)::name);
+    END LOOP;
+    FOREACH tag IN ARRAY coalesce(p_stop, '{}') LOOP
+        EXECUTE format('UNLISTEN %I', format('interlock_%s_%s', tag, home)::name);
     END LOOP;
 END $$;
 
@@ -345,7 +352,12 @@ BEGIN
     CALL interlock_commit();
 END $$;
 
--- Format 1 includes these two, which clients that know no lapses call.
+-- Format 1 includes these, which only clients of the first release call.
+
+CREATE OR REPLACE PROCEDURE interlock_listen(p_start integer[], p_stop integer[]) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL interlock_tune(p_start::text[], p_stop::text[]);
+END $$;
 
 CREATE OR REPLACE PROCEDURE interlock_enqueue(p_topic bytea, p_id text, p_name bytea, p_data bytea, p_session text, p_epoch bigint,
     INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$

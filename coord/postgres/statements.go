@@ -27,6 +27,8 @@ type plan struct{ procedure, query statement }
 
 const selectEntries = "SELECT id, token, revision, data FROM @interlock_entries WHERE topic = $1"
 
+const selectPage = selectEntries + " AND token > $2 ORDER BY token LIMIT nullif($3::bigint, 0)"
+
 // trailer follows any rows, and says when they were read and whether on a standby.
 var trailer = statement{sql: "SELECT @interlock_now(), current_setting('transaction_read_only') = 'on'"}
 
@@ -67,6 +69,13 @@ var plans = map[sqlstore.Routine]plan{
 		procedure: statement{"CALL @interlock_claim($1, $2, $3, $4, $5, $6, $7)", []int{0, 1, 3, 4, 5, 6, 7}},
 		query:     statement{selectEntries + " AND (id = $2 OR $3)", []int{0, 1, 2}},
 	},
+	sqlstore.ClaimPage: {
+		procedure: statement{"CALL @interlock_claim($1, $2, $3, $4, $5, $6, $7)", []int{0, 1, 3, 4, 5, 6, 7}},
+		query:     statement{"(" + selectPage + ") UNION " + selectEntries + " AND id = $4", []int{0, 8, 9, 1}},
+	},
+	sqlstore.Page: {procedure: sweep, query: statement{selectPage, []int{0, 1, 2}}},
+	sqlstore.Ahead: {query: statement{`SELECT id, token FROM @interlock_entries
+		WHERE topic = $1 AND token <= $2 ORDER BY token DESC LIMIT $3`, []int{0, 1, 2}}},
 	sqlstore.List: {procedure: sweep, query: statement{selectEntries, []int{0}}},
 	sqlstore.Names: {
 		procedure: sweep,

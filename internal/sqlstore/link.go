@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
@@ -30,10 +29,6 @@ var ErrNoSchema = errors.New("the tables or routines of interlock are missing")
 // ErrReadOnly says that the server takes no writes. That is permanent only before
 // a store's first session; later it is how a failover looks.
 var ErrReadOnly = errors.New("the server is a read-only replica or the database is read-only")
-
-// ErrReplica is ErrReadOnly of a server that takes writes, but applies another's too.
-var ErrReplica = fmt.Errorf("%w: the server is a replica, or one of several that take writes, so a lock could have two holders; "+
-	"send every client to the primary, or, %s%.0w", driver.ErrUnsafe, driver.AcceptTwoHolders, ErrReadOnly)
 
 // ErrNoConnection says that a pool gave no connection, so that nothing was sent.
 var ErrNoConnection = errors.New("no connection")
@@ -84,7 +79,7 @@ type Watcher interface {
 	Unwatch(driver.Topic)
 }
 
-// A Notifier is a link to a server that may push changes.
+// A Notifier is a link to a server that may push changes, of single entries too.
 type Notifier interface {
 	// CanNotify reports whether Watcher works. If not, the session polls.
 	CanNotify(context.Context) (bool, error)
@@ -134,6 +129,13 @@ var (
 	Owned   = Routine{Name: "owned", Rows: true}
 	Get     = Routine{Name: "get", Rows: true}
 	Poll    = Routine{Name: "poll", Rows: true}
+)
+
+// The routines that only a [Notifier] has.
+var (
+	ClaimPage = Routine{Name: "claim_page", Outcome: true, Rows: true}
+	Page      = Routine{Name: "page", Rows: true}
+	Ahead     = Routine{Name: "ahead", Rows: true}
 )
 
 var (

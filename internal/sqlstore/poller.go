@@ -139,10 +139,7 @@ func (p *poller) run(ctx context.Context) {
 		case err == nil:
 			pause = min(2*pause, p.apply(views, changed, serial, time.Since(sent)))
 		case failed || errors.Is(attempt.Err(), context.DeadlineExceeded):
-			// The engine's own reads may work, or tell the user why not.
-			for _, v := range views {
-				p.cfg.Events.Doubt(v.topic, "")
-			}
+			p.forget() // the engine's own reads may work, or tell the user why not
 			pause, least = calm, calm
 		default: // views outlast a failure, so the next poll makes up for this one
 			pause = calm / 2
@@ -172,6 +169,14 @@ func (p *poller) begin() (views []*view, questions []question, serial uint64) {
 	}
 	p.polls++
 	return views, questions, p.polls
+}
+
+func (p *poller) forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, v := range p.views {
+		v.forget(p.cfg.Events)
+	}
 }
 
 // apply reports the changes, and returns the longest pause that suits them.

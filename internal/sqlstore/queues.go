@@ -42,12 +42,16 @@ func (s *session) handOver(t driver.Topic, l listing) []driver.Entry {
 }
 
 func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
-	var rows listing // all of the queue, or only the new entry
+	var rows listing // the new entry, and the listing if one is wanted
 	for {
 		rows = listing{} // a refused claim has rows too
 		epoch := s.epoch.Load()
 		args := []any{keyArg(t), c.ID, c.WantList, []byte(t.Name), notNil(c.Data), s.id, epoch, s.store.witness.lapsedAt.Load()}
-		_, err := s.do(ctx, Call{Routine: Claim, Args: args, Row: rows.add})
+		call := Call{Routine: Claim, Args: args, Row: rows.add}
+		if c.WantList && s.poller == nil {
+			call.Routine, call.Args = ClaimPage, append(call.Args, c.Range.After, int64(c.Range.Limit))
+		}
+		_, err := s.do(ctx, call)
 		if err == nil {
 			break
 		}
@@ -69,6 +73,8 @@ func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (
 	switch {
 	case own < 0:
 		return driver.Entry{}, nil, errRemovedAtOnce
+	case c.WantList && s.poller == nil:
+		return entries[own], inRange(entries, c.Range), nil
 	case c.WantList:
 		return entries[own], entries, nil
 	}

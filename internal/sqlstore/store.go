@@ -38,9 +38,10 @@ func (s *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.S
 		return nil, err
 	}
 	s.opened.Store(true)
-	if !notified {
-		sess.poller = startPoller(cfg, sess.poll)
+	if notified {
+		return pager{sess}, nil
 	}
+	sess.poller = startPoller(cfg, sess.poll)
 	return sess, nil
 }
 

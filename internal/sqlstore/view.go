@@ -69,7 +69,7 @@ func (v *view) polled(s *snapshot, poll uint64, events driver.Events) {
 		case present && now == seen.version:
 		case present:
 			v.entries[id] = sighting{now, poll}
-			events.Doubt(v.topic, id)
+			v.differs(id, seen.version, now, events)
 		// The second test finds an entry that a failover lost along with its token.
 		case seen.token <= s.horizon || seen.polls < poll:
 			gone = append(gone, id)
@@ -96,7 +96,7 @@ func (v *view) listed(versions map[string]version, polls uint64, events driver.E
 		seen, known := v.entries[id]
 		switch {
 		case known && (read.token < seen.token || read.revision < seen.revision):
-			events.Doubt(v.topic, id)
+			v.differs(id, seen.version, read, events)
 		case known:
 		case read.token <= v.horizon:
 			gone = append(gone, id)
@@ -105,6 +105,23 @@ func (v *view) listed(versions map[string]version, polls uint64, events driver.E
 		}
 	}
 	v.report(gone, gained, events)
+}
+
+// forget empties the view of a topic that cannot be polled, which reads would only add to.
+// The doubt stands for all that is then not reported.
+func (v *view) forget(events driver.Events) {
+	v.mark, v.horizon = unsure, 0
+	clear(v.entries)
+	events.Doubt(v.topic, "")
+}
+
+// differs reports that an entry was seen in two states. With another token it has left its place.
+func (v *view) differs(id string, a, b version, events driver.Events) {
+	if a.token == b.token {
+		events.Rewritten(v.topic, id)
+	} else {
+		events.Doubt(v.topic, id)
+	}
 }
 
 func (v *view) report(gone []string, gained bool, events driver.Events) {

@@ -34,7 +34,12 @@ type model struct {
 
 func (m *model) Changed(driver.Topic)                {}
 func (m *model) Rewritten(t driver.Topic, id string) { m.Doubt(t, id) }
-func (m *model) Doubt(_ driver.Topic, id string)     { m.doubted[id] = true }
+
+func (m *model) Doubt(_ driver.Topic, id string) {
+	if m.doubted[id] = true; id == "" {
+		clear(m.believed)
+	}
+}
 
 func (m *model) Removed(_ driver.Topic, ids ...string) {
 	latest := 0
@@ -85,11 +90,12 @@ func TestViewReportsEveryRemovalInOrder(t *testing.T) {
 		}
 		v := &view{topic: lock, mark: unsure, entries: map[string]sighting{}}
 		var (
-			polls  uint64
-			asked  string
-			answer *snapshot
-			phase  int
-			reads  [2]map[string]version
+			polls    uint64
+			asked    string
+			answer   *snapshot
+			phase    int
+			reads    [2]map[string]version
+			outdated [2]bool // by a doubt, so that the engine reads again
 		)
 		advancePoll := func() {
 			switch phase++; phase % 3 {
@@ -107,14 +113,19 @@ func TestViewReportsEveryRemovalInOrder(t *testing.T) {
 			switch step := random.IntN(6); {
 			case step >= 4:
 				m.write(random)
+			case step >= 2 && phase%3 == 2 && random.IntN(5) == 0: // the poll fails
+				phase++
+				v.forget(m)
+				outdated = [2]bool{reads[0] != nil, reads[1] != nil}
 			case step >= 2:
 				advancePoll()
 			case reads[step] == nil:
 				reads[step] = maps.Clone(m.stored)
 			default:
-				v.listed(reads[step], polls, m)
-				maps.Copy(m.believed, reads[step])
-				reads[step] = nil
+				if v.listed(reads[step], polls, m); !outdated[step] {
+					maps.Copy(m.believed, reads[step])
+				}
+				reads[step], outdated[step] = nil, false
 			}
 		}
 		for range 6 {

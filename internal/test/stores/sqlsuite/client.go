@@ -145,7 +145,7 @@ func (r *recorder) take(ev event) bool {
 }
 
 func (r *recorder) Removed(t driver.Topic, ids ...string) { r.add(newEvent("removed", t, ids...)) }
-func (r *recorder) Rewritten(t driver.Topic, id string)   { r.Doubt(t, id) }
+func (r *recorder) Rewritten(t driver.Topic, id string)   { r.add(newEvent("rewritten", t, id)) }
 func (r *recorder) Doubt(t driver.Topic, id string)       { r.add(newEvent("doubt", t, id)) }
 func (r *recorder) Changed(t driver.Topic)                { r.add(newEvent("changed", t)) }
 func (r *recorder) Reset()                                { r.add(event{verb: "reset"}) }

@@ -20,7 +20,7 @@ func events(e *env) {
 	watcher.list(lock)
 	for range 2 {
 		e.ok(actor.Rewrite(e.ctx, lock, driver.Entry{ID: entry.ID}, []byte("new")))
-		watcher.hears("doubt", lock, entry.ID)
+		watcher.hears("rewritten", lock, entry.ID)
 	}
 	e.ok(actor.Remove(e.ctx, lock, entry))
 	watcher.hears("removed", lock, entry.ID)
@@ -67,6 +67,32 @@ func listedEntryThatCameAndWent(e *env) {
 		watcher.sees(lock, entry)
 		e.ok(actor.Remove(e.ctx, lock, entry))
 		watcher.hears("removed", lock, entry.ID)
+	}
+}
+
+// farWatcherHearsOfOneEntry counts the bytes that reach a client while a queue passes by.
+func farWatcherHearsOfOneEntry(e *env) {
+	if e.Polls {
+		e.Skip("nothing listens")
+	}
+	proxy := e.proxy()
+	watcher, actor := e.client(proxy.Addr()), e.client()
+	var entries []driver.Entry
+	for range 100 {
+		entries = append(entries, actor.enqueue(lock))
+	}
+	far := driver.Topic{Space: lock.Space, Name: lock.Name, Entry: entries[len(entries)-1].ID}
+	watcher.watch(lock)
+	watcher.Unwatch(lock)
+	e.ok(watcher.Watch(e.ctx, far))
+	before := proxy.Counters()
+	for _, entry := range entries {
+		actor.enqueue(lock)
+		e.ok(actor.Remove(e.ctx, lock, entry))
+	}
+	watcher.hears("changed", far)
+	if sent := proxy.Counters().Sub(before).BytesToClient; sent > 100 {
+		e.Fatalf("the watcher of one entry was sent %d bytes", sent)
 	}
 }
 

@@ -59,6 +59,7 @@ func Run(t *testing.T, s Server) {
 		{"Events", events},
 		{"OneStepIsOneEvent", oneStepIsOneEvent},
 		{"ListedEntryThatCameAndWent", listedEntryThatCameAndWent},
+		{"FarWatcherHearsOfOneEntry", farWatcherHearsOfOneEntry},
 		{"ManyWatches", manyWatches},
 		{"TrafficOfWatching", trafficOfWatching},
 		{"StalledRequestBlocksNobody", stalledRequestBlocksNobody},
