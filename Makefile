@@ -1,6 +1,6 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/interlock
 LINT := $(CACHE)/bin/golangci-lint
-MODULES := . internal/test/chaos bench
+MODULES := . internal/test/alerts internal/test/chaos bench
 
 # The stores' tests mostly wait, so several run at once even on two cores. The longest start first.
 PACKAGES_AT_ONCE ?= 3
@@ -17,6 +17,7 @@ SEEDS ?= 1
 ## test: install what is missing, lint, and run the tests under the race detector
 test: setup lint
 	go $(GO_TEST) ./internal/test/stores/... ./...
+	go -C internal/test/alerts $(GO_TEST) ./...
 	go -C internal/test/chaos $(GO_TEST) ./...
 	go -C bench $(GO_TEST) ./...
 

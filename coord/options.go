@@ -30,7 +30,7 @@ func WithIdentity(identity string) Option {
 	return option(func(c *engine.Config) { c.Identity = identity })
 }
 
-// WithLogger reports changes of the session to logger. The default is silence.
+// WithLogger reports changes of the session, and lost holds, to logger. The default is silence.
 func WithLogger(logger *slog.Logger) Option {
 	return option(func(c *engine.Config) { c.Logger = logger })
 }

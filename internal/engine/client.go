@@ -52,10 +52,11 @@ func newClient[O AnOption](store driver.Store, opts []O) (*Client, error) {
 		store.Close()
 		return nil, errs.Wrap("open", loc.String(), err)
 	}
-	c := &Client{store: store, cfg: cfg, id: record.NewID(), telemetry: telemetry.New(cfg.Config, loc.Scheme)}
+	log := cfg.Logger.With("store", loc.String())
+	c := &Client{store: store, cfg: cfg, id: record.NewID(), telemetry: telemetry.New(cfg.Config, loc.Scheme, log)}
 	c.sessions = session.NewManager(store, session.Config{
 		TTL: cfg.TTL, BackoffBase: cfg.BackoffBase, BackoffMax: cfg.BackoffMax, Accept: cfg.Accept.Or(loc.Accept),
-		Credentials: guarded(cfg.Credentials), Logger: cfg.Logger.With("store", loc.String()), Telemetry: c.telemetry,
+		Credentials: guarded(cfg.Credentials), Logger: log, Telemetry: c.telemetry,
 	})
 	return c, nil
 }

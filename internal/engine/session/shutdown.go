@@ -72,6 +72,7 @@ func (m *Manager) Close() {
 	if first {
 		m.tasks.Wait()
 		m.store.Close()
+		m.cfg.Telemetry.Close()
 		close(m.done)
 	}
 	<-m.done // unlike a sync.Once, this lets fake time advance

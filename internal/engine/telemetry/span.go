@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -17,16 +18,17 @@ import (
 type Probe struct {
 	t *Telemetry
 	*family
+	name  string
 	start []trace.SpanStartOption
 }
 
 // Global reports to the global providers, for what has no client.
-var Global = sync.OnceValue(func() *Telemetry { return New(Config{}, "") })
+var Global = sync.OnceValue(func() *Telemetry { return New(Config{}, "", slog.New(slog.DiscardHandler)) })
 
 // Probe returns the probe of a name in a recipe.
 func (t *Telemetry) Probe(recipe entry.Recipe, name string) *Probe {
 	attributes := trace.WithAttributes(keyName.String(name), keyRecipe.String(recipe.Package()), t.store)
-	return &Probe{t, t.family(recipe, name), []trace.SpanStartOption{attributes}}
+	return &Probe{t, t.family(recipe, name), name, []trace.SpanStartOption{attributes}}
 }
 
 // A Span is one wait.
@@ -35,6 +37,7 @@ type Span struct {
 	ctx       context.Context
 	span      trace.Span
 	since     time.Time
+	serial    uint64 // among the ongoing waits
 	reentered bool
 }
 
@@ -44,8 +47,8 @@ func (p *Probe) Start(ctx context.Context) *Span {
 		return Unreported(ctx)
 	}
 	w := &Span{probe: p, since: time.Now()}
-	w.ctx, w.span = p.t.tracer.Start(ctx, "interlock.acquire", p.start...)
-	p.t.waiters.Add(ctx, 1, p.series(noOutcome).add...)
+	w.ctx, w.span = p.t.tracer.Start(ctx, spanAcquire, p.start...)
+	w.serial = p.t.waits.add(p.family, w.since)
 	return w
 }
 
@@ -70,7 +73,7 @@ func (w *Span) End(err error) {
 	}
 	endSpan(w.span, o, err)
 	result := p.series(o)
-	p.t.waiters.Add(w.ctx, -1, p.series(noOutcome).add...)
+	p.t.waits.remove(w.serial)
 	p.t.outcomes.Add(w.ctx, 1, result.add...)
 	p.t.waitTime.Record(w.ctx, time.Since(w.since).Seconds(), result.record...)
 }
@@ -117,69 +120,6 @@ func (w *Span) Link(owner entry.Meta, holds bool) {
 	if sc := spanContext(owner.Trace); sc.IsValid() {
 		w.span.AddLink(trace.Link{SpanContext: sc, Attributes: []attribute.KeyValue{holder}})
 	}
-}
-
-// A HoldSpan is one hold. The zero HoldSpan reports nothing.
-type HoldSpan struct {
-	probe *Probe
-	span  trace.Span // nil without an SDK
-	since time.Time
-}
-
-// StartHold begins the span of the hold that the wait led to, as its sibling.
-func (w *Span) StartHold(ctx context.Context, token int64) HoldSpan {
-	p := w.probe
-	if p == nil {
-		return HoldSpan{}
-	}
-	h := HoldSpan{probe: p, since: time.Now()}
-	p.t.holders.Add(ctx, 1, p.series(noOutcome).add...)
-	if !w.span.SpanContext().IsValid() {
-		return h
-	}
-	opts := p.start
-	if w.span.IsRecording() {
-		w.span.SetAttributes(keyToken.Int64(token))
-		opts = append(opts[:1:1], trace.WithAttributes(keyToken.Int64(token)), trace.WithLinks(trace.Link{SpanContext: w.span.SpanContext()}))
-	}
-	_, h.span = p.t.tracer.Start(ctx, "interlock.hold", opts...)
-	return h
-}
-
-// Parent returns ctx with h as the parent of new spans.
-func (h HoldSpan) Parent(ctx context.Context) context.Context {
-	if h.span == nil || !h.span.SpanContext().IsValid() {
-		return ctx
-	}
-	return trace.ContextWithSpan(ctx, h.span)
-}
-
-// Reconnected records that the store is back.
-func (h HoldSpan) Reconnected() {
-	if h.span != nil {
-		h.span.AddEvent(eventReconnected)
-	}
-}
-
-// End reports the end of the hold, which was lost unless err is nil.
-func (h HoldSpan) End(err error) {
-	p := h.probe
-	if p == nil {
-		return
-	}
-	ctx, o := context.Background(), outcomeReleased
-	if err != nil {
-		o = outcomeLost
-		p.t.losses.Add(ctx, 1, p.series(noOutcome).add...)
-	}
-	if h.span != nil {
-		if err != nil {
-			h.span.AddEvent(eventLost, trace.WithAttributes(keyReason.String(err.Error())))
-		}
-		endSpan(h.span, o, err)
-	}
-	p.t.holders.Add(ctx, -1, p.series(noOutcome).add...)
-	p.t.holdTime.Record(ctx, time.Since(h.since).Seconds(), p.series(o).record...)
 }
 
 const traceparentKey = "traceparent"

@@ -4,6 +4,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,10 @@ const (
 	keyReason   = attribute.Key("interlock.reason")
 	keyState    = attribute.Key("interlock.session.state")
 	keyError    = attribute.Key("error.type")
+
+	spanAcquire   = "interlock.acquire"
+	spanHold      = "interlock.hold"
+	spanHoldStart = "interlock.hold.start"
 
 	eventBlocked     = "interlock.blocked"
 	eventLost        = "interlock.lost"
@@ -61,19 +66,24 @@ type Config struct {
 type Telemetry struct {
 	store    attribute.KeyValue
 	namesToo bool
+	log      *slog.Logger
 	tracer   trace.Tracer
+	meter    metric.Meter
 	waitTime metric.Float64Histogram
 	holdTime metric.Float64Histogram
-	waiters  metric.Int64UpDownCounter
-	holders  metric.Int64UpDownCounter
-	sessions metric.Int64UpDownCounter
 	outcomes metric.Int64Counter
 	losses   metric.Int64Counter
 	families sync.Map // of *family, by Recipe; never by name, as that has no bound
+
+	waits, holds ongoing
+	session      SessionGauge
+	gauges       gauges
+	splitter     splitter
 }
 
-// New returns the telemetry of a client on the given kind of store.
-func New(cfg Config, store string) *Telemetry {
+// New returns the telemetry of a client on the given kind of store, which must be closed.
+func New(cfg Config, store string, log *slog.Logger) *Telemetry {
+	chosen := cfg.MeterProvider
 	if cfg.TracerProvider == nil {
 		cfg.TracerProvider = otel.GetTracerProvider()
 	}
@@ -83,17 +93,22 @@ func New(cfg Config, store string) *Telemetry {
 	m := cfg.MeterProvider.Meter(scopeName, metric.WithInstrumentationVersion(version()))
 	seconds, about := metric.WithUnit("s"), metric.WithDescription
 	buckets := metric.WithExplicitBucketBoundaries(.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
-	return &Telemetry{
-		store: keyStore.String(store), namesToo: cfg.NamesInMetrics,
+	t := &Telemetry{
+		store: keyStore.String(store), namesToo: cfg.NamesInMetrics, log: log, meter: m,
 		tracer:   cfg.TracerProvider.Tracer(scopeName, trace.WithInstrumentationVersion(version())),
 		waitTime: handled(m.Float64Histogram("interlock.wait.duration", seconds, buckets, about("Time from the call to the grant or failure."))),
 		holdTime: handled(m.Float64Histogram("interlock.hold.duration", seconds, buckets, about("Time from the grant to the release or loss."))),
-		waiters:  handled(m.Int64UpDownCounter("interlock.waiters", metric.WithUnit("{call}"), about("Calls that are waiting."))),
-		holders:  handled(m.Int64UpDownCounter("interlock.holders", metric.WithUnit("{hold}"), about("Live holds."))),
-		sessions: handled(m.Int64UpDownCounter("interlock.sessions", metric.WithUnit("{session}"), about("Live sessions, by state."))),
 		outcomes: handled(m.Int64Counter("interlock.acquires", metric.WithUnit("{call}"), about("Finished waits, by outcome."))),
 		losses:   handled(m.Int64Counter("interlock.losses", metric.WithUnit("{hold}"), about("Holds that were lost."))),
 	}
+	t.startGauges(chosen)
+	return t
+}
+
+// Close ends the gauges, and waits for any span that is being split.
+func (t *Telemetry) Close() {
+	t.stopGauges()
+	t.splitter.close()
 }
 
 // handled passes on an instrument, which works even if making it gave an error.
@@ -167,17 +182,24 @@ type series struct {
 
 // A family is the series that differ only in outcome, each made when first used.
 type family struct {
+	key    familyKey
 	common []attribute.KeyValue
 	made   [outcomes]atomic.Pointer[series]
 }
+
+// A familyKey is the same for families with the same attributes.
+type familyKey struct{ store, recipe, name string }
 
 func (t *Telemetry) family(recipe entry.Recipe, name string) *family {
 	if f, ok := t.families.Load(recipe); ok {
 		return f.(*family)
 	}
-	f := &family{common: []attribute.KeyValue{t.store, keyRecipe.String(recipe.Package())}}
+	f := &family{
+		key:    familyKey{store: t.store.Value.AsString(), recipe: recipe.Package()},
+		common: []attribute.KeyValue{t.store, keyRecipe.String(recipe.Package())},
+	}
 	if t.namesToo {
-		f.common = append(f.common, keyName.String(name))
+		f.key.name, f.common = name, append(f.common, keyName.String(name))
 	} else {
 		t.families.Store(recipe, f)
 	}
@@ -192,40 +214,4 @@ func (f *family) series(o outcome) *series {
 		f.made[o].Store(s)
 	}
 	return s
-}
-
-// A SessionState is the value of the attribute interlock.session.state.
-type SessionState string
-
-// The states. A session that is Over is not counted.
-const (
-	Connected SessionState = "connected"
-	Suspended SessionState = "suspended"
-	Over      SessionState = ""
-)
-
-// A SessionGauge counts one session under its current state.
-type SessionGauge struct {
-	t     *Telemetry
-	state SessionState
-}
-
-// Session returns the gauge of a new session.
-func (t *Telemetry) Session() *SessionGauge { return &SessionGauge{t: t} }
-
-// Set moves the session to state, and reports whether that is a change.
-func (g *SessionGauge) Set(state SessionState) bool {
-	if state == g.state {
-		return false
-	}
-	g.add(-1)
-	g.state = state
-	g.add(+1)
-	return true
-}
-
-func (g *SessionGauge) add(n int64) {
-	if g.state != Over {
-		g.t.sessions.Add(context.Background(), n, metric.WithAttributes(g.t.store, keyState.String(string(g.state))))
-	}
 }
