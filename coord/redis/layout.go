@@ -39,7 +39,11 @@ func (l layout) recordKey(t driver.Topic) string {
 }
 
 func (l layout) channel(t driver.Topic) string {
-	return l.channels + string(t.Space) + ":" + escape(t.Name)
+	channel := l.channels + string(t.Space) + ":" + escape(t.Name)
+	if t.Entry != "" {
+		channel += "#" + t.Entry
+	}
+	return channel
 }
 
 func (l layout) sessionChannel(id string) string { return l.channels + "session:" + id }
@@ -48,12 +52,20 @@ func (l layout) sessionChannel(id string) string { return l.channels + "session:
 func (l layout) topic(channel string) (driver.Topic, bool) {
 	rest, ours := strings.CutPrefix(channel, l.channels)
 	space, escaped, _ := strings.Cut(rest, ":")
+	escaped, entry, _ := strings.Cut(escaped, "#")
 	name, err := url.QueryUnescape(escaped)
-	return driver.Topic{Space: driver.Space(space), Name: name}, ours && err == nil && strings.HasPrefix(name, "/")
+	return driver.Topic{Space: driver.Space(space), Name: name, Entry: entry}, ours && err == nil && strings.HasPrefix(name, "/")
 }
 
 // escape leaves only slashes and characters that mean nothing to the script.
 func escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "%2F", "/") }
+
+// digits writes a token as the members have it.
+func digits(token int64) string {
+	const zeros = "0000000000000000"
+	text := strconv.FormatInt(token, 10)
+	return zeros[min(len(text), len(zeros)):] + text
+}
 
 var errDamaged = driver.Permanent(errors.New("redis: the namespace holds data that interlock did not write"))
 

@@ -33,6 +33,8 @@ type link struct {
 	replies  atomic.Int64 // counts signs of life
 	replicas atomic.Int64 // that were connected at the last write of a record
 	listener *listener
+	clock    lowerBound
+	watched  entrySet // the single entries that the listener is to hear of
 	// migrating is set once a key was found on another Cluster node, whose news
 	// comes by gossip and may be dropped.
 	migrating atomic.Bool

@@ -1,17 +1,16 @@
 package redis
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// namesPerPage bounds how long one script keeps the server busy.
-const namesPerPage = 500
+// perPage bounds how long one script keeps the server busy.
+const perPage = 500
 
 func (s *session) entries(ctx context.Context, operation string, args ...any) ([]driver.Entry, error) {
 	members, err := s.run(ctx, operation, args...)
@@ -21,41 +20,46 @@ func (s *session) entries(ctx context.Context, operation string, args ...any) ([
 	return parseEntries(members)
 }
 
-func pick(entries []driver.Entry, id string) (driver.Entry, error) {
-	i := slices.IndexFunc(entries, func(e driver.Entry) bool { return e.ID == id })
-	if i < 0 {
-		return driver.Entry{}, errDamaged
-	}
-	return entries[i], nil
-}
-
-func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
-	members, err := s.run(ctx, "enqueue", escape(t.Name), c.ID, c.Data, c.WantList)
-	if err != nil {
-		return driver.Entry{}, nil, err
-	}
-	listing, err := parseEntries(members)
-	if err != nil { // not permanent, since the entry was written
-		return driver.Entry{}, nil, errors.New(err.Error())
-	}
-	own, err := pick(listing, c.ID)
-	s.store.witness.sawToken(own.Token)
-	if !c.WantList {
-		listing = nil
-	}
-	return own, listing, err
-}
-
 func (s *session) List(ctx context.Context, t driver.Topic, _ driver.Kind) ([]driver.Entry, error) {
-	return s.entries(ctx, "list", escape(t.Name))
+	return s.Page(ctx, t, driver.Range{})
+}
+
+func (s *session) Page(ctx context.Context, t driver.Topic, r driver.Range) ([]driver.Entry, error) {
+	return s.entries(ctx, "list", page{escape(t.Name), r}.appendTo(nil)...)
+}
+
+// A page is a part of the queue with an escaped name.
+type page struct {
+	name string
+	driver.Range
+}
+
+// appendTo adds the script's arguments for p: the name, the lowest token and the limit.
+func (p page) appendTo(args []any) []any {
+	lowest := ""
+	if p.After > 0 {
+		lowest = digits(p.After + 1)
+	}
+	return append(args, p.name, lowest, cmp.Or(p.Limit, -1))
+}
+
+func (s *session) Ahead(ctx context.Context, t driver.Topic, e driver.Entry, n int) ([]driver.Entry, error) {
+	entries, err := s.entries(ctx, "ahead", escape(t.Name), e.ID, n)
+	for i := range entries {
+		entries[i].Data = nil
+	}
+	return entries, err
 }
 
 func (s *session) Read(ctx context.Context, t driver.Topic, e driver.Entry) (driver.Entry, error) {
 	entries, err := s.entries(ctx, "read", escape(t.Name), e.ID)
-	if err != nil {
+	switch {
+	case err != nil:
 		return driver.Entry{}, err
+	case len(entries) != 1:
+		return driver.Entry{}, errDamaged
 	}
-	return pick(entries, e.ID)
+	return entries[0], nil
 }
 
 func (s *session) Rewrite(ctx context.Context, t driver.Topic, e driver.Entry, data []byte) error {
@@ -63,28 +67,30 @@ func (s *session) Rewrite(ctx context.Context, t driver.Topic, e driver.Entry, d
 	return err
 }
 
-func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
-	_, err := s.run(ctx, "remove", escape(t.Name), e.ID)
-	return err
-}
-
 func (s *session) Owned(ctx context.Context) (map[driver.Topic][]string, error) {
-	members, err := s.run(ctx, "owned")
 	owned := map[driver.Topic][]string{}
-	for _, member := range members {
-		escaped, id, _ := strings.Cut(strings.TrimPrefix(member, "o "+s.id+" "), " ")
-		if name, err := url.QueryUnescape(escaped); err == nil {
-			t := driver.Topic{Space: driver.Queue, Name: name}
-			owned[t] = append(owned[t], id)
+	for cursor := ""; ; {
+		page, err := s.run(ctx, "owned", cursor, perPage)
+		if err != nil {
+			return nil, err
+		}
+		for _, cursor = range page {
+			escaped, id, _ := strings.Cut(cursor, " ")
+			if name, err := url.QueryUnescape(escaped); err == nil {
+				t := driver.Topic{Space: driver.Queue, Name: name}
+				owned[t] = append(owned[t], id)
+			}
+		}
+		if len(page) < perPage {
+			return owned, nil
 		}
 	}
-	return owned, err
 }
 
 func (s *session) Names(ctx context.Context, prefix string) ([]string, error) {
 	var names []string
 	for cursor := ""; ; {
-		page, err := s.run(ctx, "names", escape(prefix), cursor, namesPerPage)
+		page, err := s.run(ctx, "names", escape(prefix), cursor, perPage)
 		if err != nil {
 			return nil, err
 		}
@@ -93,7 +99,7 @@ func (s *session) Names(ctx context.Context, prefix string) ([]string, error) {
 				names = append(names, name)
 			}
 		}
-		if len(page) < namesPerPage {
+		if len(page) < perPage {
 			return names, nil
 		}
 	}

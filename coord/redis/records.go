@@ -23,7 +23,7 @@ func (s *session) Get(ctx context.Context, t driver.Topic) (driver.Record, error
 		return driver.Record{}, err
 	}
 	mark, doubtful := s.store.unsettled.Load(t)
-	fields, err := s.eval(ctx, l.do, []any{s.store.layout.recordKey(t)}, "get", nil)
+	fields, err := s.eval(ctx, l, l.do, []any{s.store.layout.recordKey(t)}, "get", nil)
 	if err == nil && doubtful {
 		err = s.replicated(ctx, l, []any{s.store.layout.locksKey()}, "settle")
 	}
@@ -51,7 +51,7 @@ func (s *session) Swap(ctx context.Context, t driver.Topic, swap driver.Swap) er
 	keys := []any{s.store.layout.locksKey(), s.store.layout.recordKey(t)}
 	args := []any{string(t.Space), escape(t.Name), guard, swap.Old, swap.New.Stamp, swap.New.Data}
 	if swap.Transient || s.accept.DataLoss {
-		_, err = s.eval(ctx, l.do, keys, "swap", append([]any{-1}, args...))
+		_, err = s.eval(ctx, l, l.do, keys, "swap", append([]any{-1}, args...))
 	} else if err = s.replicated(ctx, l, keys, "swap", args...); !driver.IsDefinite(err) {
 		s.store.unsettled.Store(t, new(int))
 	}
@@ -67,7 +67,7 @@ func (s *session) replicated(ctx context.Context, l *link, keys []any, operation
 			send = l.awaiting(replicas)
 		}
 		var reply []string
-		if reply, err = s.eval(ctx, send, keys, operation, append([]any{replicas}, args...)); !errors.Is(err, errReplicas) {
+		if reply, err = s.eval(ctx, l, send, keys, operation, append([]any{replicas}, args...)); !errors.Is(err, errReplicas) {
 			break
 		}
 		if replicas = micros(reply[0]); replicas > 0 { // a missing right must show before the write

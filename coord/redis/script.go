@@ -14,10 +14,18 @@ import (
 )
 
 var (
-	//go:embed store.lua
-	script     string
+	//go:embed writes.lua
+	writesPart string
+	//go:embed sessions.lua
+	sessionsPart string
+	//go:embed operations.lua
+	operationsPart string
+
+	script     = writesPart + sessionsPart + operationsPart
 	scriptHash = goredis.NewScript(script).Hash()
 )
+
+var errMalformed = errors.New("redis: the script gave a malformed reply")
 
 // statuses are what the first element of the script's reply can mean.
 var statuses = map[string]error{
@@ -44,17 +52,17 @@ func (s *session) run(ctx context.Context, operation string, args ...any) ([]str
 }
 
 func (s *session) runOn(ctx context.Context, l *link, operation string, args ...any) ([]string, error) {
-	return s.eval(ctx, l.do, []any{s.store.layout.locksKey()}, operation, args)
+	return s.eval(ctx, l, l.do, []any{s.store.layout.locksKey()}, operation, args)
 }
 
 // eval calls the script, and reports any lapse that the reply shows before it
 // returns the operation's own results.
-func (s *session) eval(ctx context.Context, send route, keys []any, operation string, args []any) ([]string, error) {
+func (s *session) eval(ctx context.Context, l *link, send route, keys []any, operation string, args []any) ([]string, error) {
 	const header = 3 // status, time, last lapse
 	sent := time.Now()
 	latest, steps := s.store.witness.Latest()
 	call := slices.Concat([]any{"evalsha", scriptHash, len(keys)}, keys,
-		[]any{operation, s.store.layout.channels, s.id, latest, steps > 0}, args)
+		[]any{operation, s.store.layout.channels, s.id, steps > 0, latest, s.vouchedUntil(l)}, args)
 	cmd, err := send(ctx, call...)
 	if cmd != nil && goredis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
 		call[0], call[1] = "eval", script
@@ -65,7 +73,7 @@ func (s *session) eval(ctx context.Context, send route, keys []any, operation st
 	}
 	reply, err := cmd.StringSlice()
 	if err != nil || len(reply) < header {
-		return nil, errors.New("redis: the script gave a malformed reply")
+		return nil, errMalformed
 	}
 	status, known := statuses[reply[0]]
 	if !known {
@@ -74,7 +82,10 @@ func (s *session) eval(ctx context.Context, send route, keys []any, operation st
 	if reply[2] != "" {
 		s.store.witness.Recorded(steps)
 	}
-	s.store.witness.heard(s.events, sent, micros(reply[1]), reply[2])
+	if now := micros(reply[1]); now != 0 { // a removal does not read the clock
+		l.clock.read(now)
+		s.store.witness.heard(s.events, sent, now, reply[2])
+	}
 	return reply[header:], status
 }
 

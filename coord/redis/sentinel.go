@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -92,6 +93,44 @@ func (f *finder) vouchedSince(addr string, sent time.Time) (time.Time, error) {
 		return v.asked, nil
 	}
 	return sent, nil
+}
+
+// vouchedUntil returns a time, by the clock of l's server, at which a majority still named
+// that server, or "" if none is needed. Only sessions that were over by then may be expired
+// there. A later one may have followed a failover, and so still hold its locks and places.
+func (s *session) vouchedUntil(l *link) string {
+	if s.store.topology != sentinel || s.accept.TwoHolders {
+		return ""
+	}
+	v := s.finder.verdict.Load()
+	if v.addr != l.addr {
+		return "0"
+	}
+	return strconv.FormatInt(l.clock.at(v.asked), 10)
+}
+
+// A lowerBound tells the least that a server's clock can have shown, from its latest reading.
+type lowerBound struct {
+	mu       sync.Mutex
+	reading  int64
+	received time.Time
+}
+
+func (b *lowerBound) read(micros int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reading, b.received = micros, time.Now()
+}
+
+// at returns the bound for t, or 0 before the first reading.
+func (b *lowerBound) at(t time.Time) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.received.IsZero() {
+		return 0
+	}
+	since := t.Sub(b.received)
+	return b.reading + (since - since.Abs()/25).Microseconds() // rates may differ by 4%
 }
 
 func (f *finder) askSentinel(ctx context.Context, informant *goredis.Client) sighting {

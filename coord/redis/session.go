@@ -1,14 +1,15 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
-	goredis "github.com/redis/go-redis/v9"
-
+	"github.com/interlock/interlock/internal/batch"
 	"github.com/interlock/interlock/internal/driver"
 )
 
@@ -23,12 +24,17 @@ type session struct {
 	accept driver.Accept
 	login  driver.Credentials
 
+	// These are apart, so that no release waits behind acquires.
+	claims   *batch.Sender[*claim]
+	removals *batch.Sender[*removal]
+
 	mu      sync.Mutex
 	attempt *attempt // the link in use, or the next try at one
 }
 
 var (
 	_ interface {
+		driver.Pager
 		driver.Reaper
 		driver.Inventory
 	} = (*session)(nil)
@@ -48,6 +54,7 @@ func (st *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.
 		id: driver.NewSessionID(cfg.TTL),
 	}
 	s.finder.session = s
+	s.claims, s.removals = batch.NewSender(writeLimits, s.sendClaims), batch.NewSender(writeLimits, s.sendRemovals)
 	started := time.Now()
 	l, err := s.connect(ctx, s.ttl)
 	if err != nil {
@@ -83,53 +90,45 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 	return sent, err
 }
 
+// End takes several steps for a large session, which is over with the first.
+// Should it stop short, other clients remove the rest.
 func (s *session) End(ctx context.Context) error {
-	_, err := s.run(ctx, "finish")
-	return err
-}
-
-func (s *session) Reap(ctx context.Context) (time.Duration, error) {
-	reply, err := s.run(ctx, "reap")
-	if err != nil || len(reply) == 0 {
-		return s.ttl, err
+	for {
+		if more, err := s.run(ctx, "finish"); err != nil || len(more) == 0 {
+			return err
+		}
 	}
-	return time.Duration(micros(reply[0])+1) * time.Microsecond, nil
 }
 
-func (s *session) Watch(ctx context.Context, t driver.Topic) error {
+// Reap also looks for the entries that are watched singly. A client of the first
+// release may have expired them, and does not announce that on their channels.
+func (s *session) Reap(ctx context.Context) (time.Duration, error) {
 	l, err := s.link(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return l.listener.subscribe(ctx, s.store.layout.channel(t))
-}
-
-func (s *session) Unwatch(t driver.Topic) {
-	s.mu.Lock()
-	l := s.attempt.link
-	s.mu.Unlock()
-	if l != nil {
-		l.listener.change(s.store.layout.channel(t), false)
-	}
-}
-
-// deliver turns the script's messages into events.
-func (s *session) deliver(l *link, m *goredis.Message) {
-	kind, rest, _ := strings.Cut(m.Payload, " ")
-	t, ok := s.store.layout.topic(m.Channel)
-	switch {
-	case !ok && kind == "expired":
-		s.events.Expired()
-	case !ok:
-	case kind == "expiry":
-		s.store.witness.Pushed(s.events, micros(rest))
-	case kind == "removed" && l.migrating.Load():
-		s.events.Doubt(t, "")
-	case kind == "removed":
-		s.events.Removed(t, strings.Fields(rest)...)
-	case kind == "doubt":
-		s.events.Doubt(t, rest)
-	case kind == "changed":
-		s.events.Changed(t)
+	for watched := l.watched.all(); ; {
+		asked := watched[:min(len(watched), perPage)]
+		watched = watched[len(asked):]
+		var args []any
+		for _, t := range asked {
+			args = append(args, escape(t.Name), t.Entry)
+		}
+		reply, err := s.runOn(ctx, l, "reap", args...)
+		if err != nil || len(reply) == 0 {
+			return 0, cmp.Or(err, errMalformed)
+		}
+		for i, t := range asked {
+			if slices.Contains(reply[1:], strconv.Itoa(i)) {
+				s.events.Changed(t)
+			}
+		}
+		switch next := reply[0]; {
+		case next == "0" || len(watched) > 0:
+		case next == "":
+			return s.ttl, nil
+		default:
+			return time.Duration(micros(next)) * time.Microsecond, nil
+		}
 	}
 }

@@ -59,15 +59,20 @@ func TestAReplicaIsRefusedAtFirst(t *testing.T) {
 	expect.OK(t, expect.Lock(t, running, "x").Release())
 }
 
-func TestTheDocumentedRightsSuffice(t *testing.T) {
-	c, do := standalone(t, redisserver.Config{})
+// documentedUser makes a user with the rights that the manual lists, and returns its URL.
+func documentedUser(c *testserver.Cluster, do admin, path string) string {
 	rule := []any{"acl", "setuser", "app", "on", ">" + password}
 	for right := range strings.FieldsSeq(`~{interlock}:* &{interlock}:* +eval +evalsha +time +info +select +ping
 		+subscribe +unsubscribe +publish +zadd +zrem +zrangebylex +zremrangebylex +hget +hmget +hset +del`) {
 		rule = append(rule, right)
 	}
 	do(rule...)
-	url := "redis://app:" + password + "@" + c.Nodes[0].Addr + "/2?accept=two-holders"
+	return "redis://app:" + password + "@" + c.Nodes[0].Addr + path + "?accept=two-holders"
+}
+
+func TestTheDocumentedRightsSuffice(t *testing.T) {
+	c, do := standalone(t, redisserver.Config{})
+	url := documentedUser(c, do, "/2")
 	client := expect.Client(t, url)
 	expect.Shared(t, client, expect.Client(t, url))
 	value := coord.NewValue[int](client, "n")

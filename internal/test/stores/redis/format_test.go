@@ -17,12 +17,17 @@ import (
 type events chan string
 
 func (e events) Removed(t driver.Topic, ids ...string) { e <- fmt.Sprint("removed ", t.Name, ids) }
-func (e events) Rewritten(t driver.Topic, id string)   { e.Doubt(t, id) }
+func (e events) Rewritten(t driver.Topic, id string)   { e <- "rewritten " + t.Name + " " + id }
 func (e events) Doubt(t driver.Topic, id string)       { e <- "doubt " + t.Name + " " + id }
-func (events) Changed(driver.Topic)                    {}
 func (e events) Reset()                                { e <- "reset" }
 func (e events) Expired()                              { e <- "expired" }
 func (e events) Lapsed(driver.Lapse)                   {}
+
+func (e events) Changed(t driver.Topic) {
+	if t.Entry != "" {
+		e <- "gone " + t.Name + " " + t.Entry
+	}
+}
 
 func (e events) next(t *testing.T, want string) {
 	t.Helper()
@@ -59,7 +64,6 @@ func TestFormatVersion1(t *testing.T) {
 			t.Fatalf("stored %q\nwant   %q", got, want)
 		}
 	}
-	enqueue(t, s, "/a b/é", "id")
 	enqueue(t, s, "/a b/é", "id")
 	stored("c N|d N SESSION|e /a+b/%C3%A9 N id some data|i /a+b/%C3%A9 id N SESSION|l N N restart ID ID.|o SESSION /a+b/%C3%A9 id|s SESSION N")
 	expect.OK(t, s.End(t.Context()))
@@ -121,7 +125,7 @@ func TestRewriteIsConditional(t *testing.T) {
 	expect.Is(t, s.Rewrite(ctx, queue, driver.Entry{ID: "a", Data: []byte("some")}, []byte("x")), driver.ErrConflict)
 	expect.Is(t, s.Rewrite(ctx, queue, driver.Entry{ID: "a", Data: []byte{}}, []byte("x")), driver.ErrConflict)
 	expect.OK(t, s.Rewrite(ctx, queue, driver.Entry{ID: "a", Data: []byte("some data")}, []byte{}))
-	heard.next(t, "doubt /q a")
+	heard.next(t, "rewritten /q a")
 	expect.OK(t, s.Rewrite(ctx, queue, driver.Entry{ID: "a", Data: []byte{}}, []byte("y")))
 	expect.OK(t, s.Rewrite(ctx, queue, driver.Entry{ID: "a"}, []byte("z")))
 	expect.Is(t, s.Rewrite(ctx, queue, driver.Entry{ID: "b"}, nil), driver.ErrGone)

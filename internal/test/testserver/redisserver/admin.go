@@ -160,10 +160,10 @@ for _, key in ipairs(redis.call('KEYS', '*')) do
 end
 return {items, sessions, #redis.call('PUBSUB', 'CHANNELS', '*:/*')}`
 
-var publishCalls = regexp.MustCompile(`cmdstat_publish:calls=(\d+)`)
+var writeCalls = regexp.MustCompile(`cmdstat_(?:zadd|zremrangebylex):calls=(\d+)`)
 
 // footprint leaves out the last token and the last lapse, which stay for good.
-// Watches are channels with a subscriber, and Writes the changes that were published.
+// Watches are channels with a subscriber, and Writes the commands that add or remove an entry.
 func (d *Deployment) footprint(ctx context.Context) (f testserver.Footprint, err error) {
 	for _, n := range d.Nodes {
 		if !n.Healthy() || d.isSentinel(n.Index) {
@@ -195,7 +195,7 @@ func (d *Deployment) measure(ctx context.Context, node int, f *testserver.Footpr
 	if reply, err = d.do(ctx, node, "info", "commandstats"); err != nil {
 		return err
 	}
-	if m := publishCalls.FindStringSubmatch(fmt.Sprint(reply.Val())); m != nil {
+	for _, m := range writeCalls.FindAllStringSubmatch(fmt.Sprint(reply.Val()), -1) {
 		calls, _ := strconv.ParseInt(m[1], 10, 64)
 		f.Writes += calls
 	}
