@@ -41,7 +41,7 @@ func Majority(locks ...*mutex.Mutex) *MultiLock {
 			return invalid(fmt.Errorf("%w: %q on one client would vote twice", coord.ErrInvalid, l.Name))
 		}
 		flat[i] = new(*l)
-		flat[i].Optional, flat[i].Cohort = true, 1
+		flat[i].Cohort = 1
 	}
 	return &MultiLock{acquire: traced(flat, func(ctx, waitCtx context.Context, mode hold.Mode) (*hold.Group, error) {
 		g, err := hold.NewGroup(ctx)
@@ -74,11 +74,9 @@ func (v *vote) run(ctx context.Context, mode hold.Mode) error {
 	seekCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	ended := g.Hold().Context()
 	context.AfterFunc(ended, cancel)
-	for _, l := range v.locks {
-		l.Seek(g, func(acquire hold.AcquireFunc) { v.seek(seekCtx, acquire, mode) })
-	}
-
 	need := len(v.locks)/2 + 1
+	engine.NewVote(g, v.locks, need).Seek(func(acquire hold.AcquireFunc) { v.seek(seekCtx, acquire, mode) })
+
 	var split <-chan time.Time
 	for patience := firstPatience; ; {
 		select {
@@ -99,7 +97,7 @@ func (v *vote) run(ctx context.Context, mode hold.Mode) error {
 			close(v.won)
 			return nil
 		}
-		if refusals := v.refused(); len(refusals) > len(v.locks)-need {
+		if refusals := v.refused(); len(refusals) > len(v.locks)-need || errors.Is(errors.Join(refusals...), errs.ErrCycle) {
 			g.Abandon()
 			return errors.Join(refusals...)
 		}

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -24,7 +25,7 @@ func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (
 		otherwise:  []clientv3.Op{clientv3.OpGet(key)},
 	}
 	if c.WantList {
-		list := clientv3.OpGet(prefix, clientv3.WithPrefix())
+		list := pageOp(prefix, c.Range)
 		w.then, w.otherwise = append(w.then, list), append(w.otherwise, list)
 	}
 	// Two entries of one name in one transaction would share a token.
@@ -38,7 +39,11 @@ func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (
 	if !c.WantList {
 		return own, nil, nil
 	}
-	return own, entriesOf(prefix, w.results[1].GetResponseRange().Kvs), nil
+	listing, err := s.pageOf(ctx, t, c.Range, w.results[1].GetResponseRange())
+	if err != nil { // not permanent, since the entry was written
+		return own, nil, errors.New(err.Error())
+	}
+	return own, listing, nil
 }
 
 func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
@@ -85,15 +90,6 @@ func (s *session) change(ctx context.Context, conditions []clientv3.Cmp, guard *
 		return driver.ErrGone
 	}
 	return driver.ErrConflict
-}
-
-func (s *session) List(ctx context.Context, t driver.Topic, _ driver.Kind) ([]driver.Entry, error) {
-	prefix := s.keys.queue(t.Name)
-	resp, err := s.get(ctx, prefix, clientv3.WithPrefix())
-	if err != nil {
-		return nil, err
-	}
-	return entriesOf(prefix, resp.Kvs), nil
 }
 
 func (s *session) Read(ctx context.Context, t driver.Topic, e driver.Entry) (driver.Entry, error) {

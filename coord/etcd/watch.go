@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -48,14 +49,17 @@ func (r reporter) span(t driver.Topic) (key, end string) {
 	if t.Space != driver.Queue {
 		return r.keys.stamp(t), ""
 	}
+	if t.Entry != "" {
+		return r.keys.locate(t, t.Entry).key, ""
+	}
 	key = r.keys.queue(t.Name)
 	return key, clientv3.GetPrefixRangeEnd(key)
 }
 
 // report passes on one response, which holds whole revisions.
 func (r reporter) report(t driver.Topic, changes []*clientv3.Event) {
-	if t.Space != driver.Queue {
-		if len(changes) > 0 {
+	if t.Space != driver.Queue || t.Entry != "" {
+		if slices.ContainsFunc(changes, func(c *clientv3.Event) bool { return t.Entry == "" || c.Type == clientv3.EventTypeDelete }) {
 			r.events.Changed(t)
 		}
 		return
@@ -73,6 +77,8 @@ func (r reporter) report(t driver.Topic, changes []*clientv3.Event) {
 			r.events.Doubt(t, "")
 		case change.Kv.CreateRevision == change.Kv.ModRevision:
 			grew = true
+		case isOurs(leaf):
+			r.events.Rewritten(t, leaf)
 		default:
 			r.events.Doubt(t, idOf(leaf, change.Kv.CreateRevision))
 		}

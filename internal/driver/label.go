@@ -3,7 +3,6 @@ package driver
 import (
 	"crypto/rand"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -46,8 +45,6 @@ const (
 	kindAt    = formatAt + len(formatTag)
 )
 
-var idSuffix = regexp.MustCompile(`^(?:-([1-9][0-9]{0,3})of([1-9][0-9]{0,3}))?(?:\.([0-9a-z]+))?$`)
-
 // NewID returns an ID that carries l and that no other entry has.
 func (l Label) NewID() string {
 	var u uuid.UUID
@@ -72,17 +69,27 @@ func ParseID(id string) (Label, bool) {
 	if l.Kind < Mutex || l.Kind > Party {
 		return Label{}, false
 	}
-	if len(id) == uuidLen {
-		return l, true
-	}
-	m := idSuffix.FindStringSubmatch(id[uuidLen:])
-	if m == nil {
+	counts, note, noted := strings.Cut(id[uuidLen:], ".")
+	if noted && (note == "" || strings.Trim(note, "0123456789abcdefghijklmnopqrstuvwxyz") != "") {
 		return Label{}, false
 	}
-	l.Weight, _ = strconv.Atoi(m[1]) // 0 when absent
-	l.Size, _ = strconv.Atoi(m[2])
-	l.Note = m[3]
+	if l.Note = note; counts == "" {
+		return l, true
+	}
+	weight, size, _ := strings.Cut(counts[1:], "of")
+	if l.Weight, l.Size = parseCount(weight), parseCount(size); counts[0] != '-' || l.Weight == 0 || l.Size == 0 {
+		return Label{}, false
+	}
 	return l, true
+}
+
+// parseCount returns the number that has up to four digits and no leading zero, or 0.
+func parseCount(text string) int {
+	n, err := strconv.ParseUint(text, 10, 16)
+	if err != nil || len(text) > 4 || text[0] == '0' {
+		return 0
+	}
+	return int(n)
 }
 
 // UUID returns the part of an ID from [Label.NewID] that makes it unique.

@@ -21,13 +21,14 @@ type attempt struct {
 	hold.Attempt
 	lock     *Lock
 	sessions *session.Manager
+	vote     *Vote     // that it is part of, or nil
 	start    time.Time // of the wait for a ticket
 }
 
 func (l *Lock) attempt(ctx context.Context, mode hold.Mode, wait *telemetry.Span) (a *attempt, err error) {
 	a = &attempt{lock: l, sessions: l.Client.sessions, Attempt: hold.Attempt{
 		Lock: hold.Lock{Key: l.key(), Kind: l.Label.Kind, NonReentrant: l.NonReentrant, Guarded: l.Guarded},
-		Mode: mode, Identity: l.Client.cfg.Identity, Wait: wait,
+		Mode: mode, Identity: l.Client.cfg.Identity, Wait: wait, IgnoreDeadlocks: l.Client.cfg.IgnoreDeadlocks,
 	}}
 	a.Enclosing, err = hold.Enclosing(ctx)
 	return a, err
@@ -43,19 +44,15 @@ func (l *Lock) Acquire(ctx context.Context, mode hold.Mode) (*hold.Hold, error) 
 	return l.acquireFor(ctx, mode, nil)
 }
 
-// Seek is [hold.Group.Seek] for l. keep must take l by the function that it is given.
-func (l *Lock) Seek(g *hold.Group, keep func(hold.AcquireFunc)) {
-	g.Seek(l.key(), func() {
-		keep(func(ctx context.Context, mode hold.Mode) (*hold.Hold, error) { return l.acquireFor(ctx, mode, g) })
-	})
-}
-
-func (l *Lock) acquireFor(ctx context.Context, mode hold.Mode, seeker *hold.Group) (h *hold.Hold, err error) {
+func (l *Lock) acquireFor(ctx context.Context, mode hold.Mode, vote *Vote) (h *hold.Hold, err error) {
 	if err := l.Check(); err != nil {
 		return nil, errs.Wrap("acquire", l.Name, err)
 	}
 	a, err := l.attempt(ctx, mode, l.probe.Start(ctx))
-	if a.Seeker = seeker; err == nil {
+	if vote != nil {
+		a.vote, a.Seeker = vote, vote.group
+	}
+	if err == nil {
 		h, err = a.acquire(ctx)
 	}
 	a.Wait.End(err)
@@ -66,7 +63,7 @@ func (a *attempt) acquire(ctx context.Context) (*hold.Hold, error) {
 	if h, err := a.Reenter(ctx); h != nil || err != nil {
 		return h, err
 	}
-	if a.lock.Cohort > 1 && a.Mode == hold.Wait && a.holdRefs() == nil {
+	if a.lock.Cohort > 1 && a.Mode == hold.Wait && a.holdRefs(1) == nil {
 		return a.joinCohort(ctx)
 	}
 	t, err := a.obtain(ctx)
@@ -153,14 +150,17 @@ func (a *attempt) obtain(ctx context.Context) (*session.Ticket, error) {
 // queue enqueues a ticket and waits until it is granted. Otherwise it has left.
 func (a *attempt) queue(ctx context.Context, s *session.Session) (*session.Ticket, error) {
 	l := a.lock
-	draft := entry.NewDraft(l.Label, entry.Meta{
-		Identity: a.Identity, Since: time.Now().UnixMicro(), Trace: a.Wait.Traceparent(), Holds: a.holdRefs(), Client: l.Client.id,
-	}, l.Payload)
+	meta := entry.Meta{Identity: a.Identity, Since: time.Now().UnixMicro(), Trace: a.Wait.Traceparent(), Client: l.Client.id}
+	holds := a.holdRefs(firstRefs)
+	if a.vote != nil && holds != nil {
+		meta.Vote = a.vote.stored
+	}
+	draft := entry.NewDraft(l.Label, meta.Holding(holds), l.Payload)
 	t, err := s.Enqueue(session.Claim{Name: l.Name, Draft: draft, Try: a.Mode == hold.Try, Admit: a.admission(), Reconnected: a.Wait.Reconnected})
 	if err != nil {
 		return nil, err
 	}
-	if len(draft.Meta.Holds) > 0 {
+	if holds != nil {
 		defer a.detectDeadlock(s, t, draft.Meta)()
 	}
 	if err = t.Await(ctx, func() { a.linkToBlockers(s, t) }); err != nil {

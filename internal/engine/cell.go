@@ -19,7 +19,7 @@ func (t Target) Cell(use record.Use) Cell {
 	if t.Client == nil {
 		return Cell{Target: t}
 	}
-	return Cell{t, record.NewCell(t.Client.sessions, t.Name, use)}
+	return Cell{t, t.Client.cells.Cell(t.Name, use)}
 }
 
 // Load is [record.Cell.Load].

@@ -20,6 +20,7 @@ type Client struct {
 	id        string // tells its entries from those of other clients
 	sessions  *session.Manager
 	telemetry *telemetry.Telemetry
+	cells     *record.Cells
 	cohorts   cohorts
 }
 
@@ -58,6 +59,7 @@ func newClient[O AnOption](store driver.Store, opts []O) (*Client, error) {
 		TTL: cfg.TTL, BackoffBase: cfg.BackoffBase, BackoffMax: cfg.BackoffMax, Accept: cfg.Accept.Or(loc.Accept),
 		Credentials: guarded(cfg.Credentials), Logger: log, Telemetry: c.telemetry,
 	})
+	c.cells = record.NewCells(c.sessions)
 	return c, nil
 }
 

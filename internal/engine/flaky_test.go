@@ -20,13 +20,16 @@ func (f flakyStore) Connect(ctx context.Context, cfg driver.SessionConfig) (driv
 	r := &relay{storm: f.storm, to: cfg.Events, asked: map[interest]bool{}, last: make(chan struct{})}
 	close(r.last)
 	cfg.Events = r
-	session, err := f.Store.Connect(ctx, cfg)
+	inner, err := f.Store.Connect(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	s := &flaky{Session: session, Reaper: session.(driver.Reaper), storm: f.storm, relay: r}
-	if session = s; f.storm.follows {
+	s := &flaky{Session: inner, Reaper: inner.(driver.Reaper), storm: f.storm, relay: r}
+	var session driver.Session = s
+	if f.storm.follows {
 		session = flakyFollower{s}
+	} else if f.storm.pages {
+		session = flakyPager{s, inner.(driver.Pager)}
 	}
 	if f.storm.pooled {
 		session = flakyPool{session, s}
@@ -160,6 +163,10 @@ func (r *relay) Removed(t driver.Topic, ids ...string) {
 }
 
 func (r *relay) Rewritten(t driver.Topic, id string) {
+	if !r.storm.pages {
+		r.Doubt(t, id)
+		return
+	}
 	r.report(t, []string{id}, func([]string) { r.to.Rewritten(t, id) })
 }
 
@@ -278,6 +285,21 @@ func (f *flaky) Watch(ctx context.Context, t driver.Topic) error {
 }
 
 func (f *flaky) Unwatch(t driver.Topic) { f.relay.withdraw(t, false) }
+
+type flakyPager struct {
+	*flaky
+	pager driver.Pager
+}
+
+func (f flakyPager) Page(ctx context.Context, t driver.Topic, r driver.Range) (page []driver.Entry, err error) {
+	err = f.send(func() (err error) { page, err = f.pager.Page(ctx, t, r); return err })
+	return page, err
+}
+
+func (f flakyPager) Ahead(ctx context.Context, t driver.Topic, e driver.Entry, n int) (ahead []driver.Entry, err error) {
+	err = f.send(func() (err error) { ahead, err = f.pager.Ahead(ctx, t, e, n); return err })
+	return ahead, err
+}
 
 type flakyFollower struct{ *flaky }
 

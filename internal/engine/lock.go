@@ -25,9 +25,6 @@ type Lock struct {
 	NonReentrant, Guarded bool
 	// Cohort, if above 1, is the most local grants that share one entry.
 	Cohort int
-	// Optional says that the caller can do without this lock, so that waiting
-	// for it is never a deadlock.
-	Optional bool
 
 	probe *telemetry.Probe
 }

@@ -287,3 +287,23 @@ func TestStressDeadlock(t *testing.T) {
 		}
 	})
 }
+
+// So many clients make a queue longer than a page.
+func TestStressLongQueue(t *testing.T) {
+	stressAmong(t, 32, func(t *testing.T, s *storm) {
+		if !s.pages {
+			return
+		}
+		r := newRoom(1 + s.below(2))
+		s.contend(t, func(u turn) {
+			var l coord.Locker = mutex.New(u.c, "x")
+			if r.size > 1 {
+				l = semaphore.New(u.c, "x", r.size).Permits(1)
+			}
+			if h := u.acquire(l); h != nil {
+				r.enter(t, h, 1, 0)
+				u.finish(h)
+			}
+		})
+	})
+}

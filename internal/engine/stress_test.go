@@ -35,6 +35,7 @@ const (
 // A storm is one run. The low bits of its seed choose its traits.
 type storm struct {
 	follows  bool     // sessions are Followers
+	pages    bool     // or else Pagers
 	lingers  bool     // a write may arrive after its caller was told that it failed
 	expires  bool     // callers end their own sessions now and then
 	pooled   bool     // sessions are Pools of three connections, and Inventories
@@ -59,16 +60,18 @@ func (s *storm) upTo(millis int) time.Duration {
 }
 
 // stress runs test once for each seed, and checks that it leaves no entry.
-func stress(t *testing.T, test func(*testing.T, *storm)) {
+func stress(t *testing.T, test func(*testing.T, *storm)) { stressAmong(t, 3, test) }
+
+func stressAmong(t *testing.T, clients int, test func(*testing.T, *storm)) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := &storm{
 					follows: seed&1 != 0, lingers: seed&2 != 0, expires: seed&4 != 0, pooled: seed&8 != 0,
-					random: rand.New(rand.NewPCG(seed, 0)),
+					pages: seed&1 == 0 && seed&6 != 2, random: rand.New(rand.NewPCG(seed, 0)),
 				}
 				url := "mem://" + driver.Label{}.NewID()
-				for range 3 {
+				for range clients {
 					store, err := driver.Open(url)
 					expect.OK(t, err)
 					c, err := engine.Open(t.Context(), flakyStore{store, s}, coord.WithSessionTTL(stressTTL))
@@ -100,7 +103,7 @@ type turn struct {
 // contend has several callers on each client take turns.
 func (s *storm) contend(t *testing.T, take func(turn)) {
 	var callers sync.WaitGroup
-	for i := range 7 {
+	for i := range max(7, len(s.clients)) {
 		callers.Go(func() {
 			for range 8 {
 				u := turn{storm: s, t: t, c: s.clients[i%len(s.clients)], hasty: s.oneIn(4)}

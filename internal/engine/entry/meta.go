@@ -21,6 +21,7 @@ type Meta struct {
 	Since      int64     `json:"since"`                // Unix microseconds, by the owner's clock
 	Trace      string    `json:"trace,omitempty"`      // W3C traceparent of the acquire span
 	Holds      []HoldRef `json:"holds,omitempty"`      // what the owner holds while it waits
+	Vote       Vote      `json:"vote,omitzero"`        // takes the place of Holds in a member of a majority
 	Downgraded bool      `json:"downgraded,omitempty"` // a Writer that is now a Reader
 	Token      int64     `json:"token,omitempty"`      // the token it had as a Writer
 	Surplus    bool      `json:"surplus,omitempty"`    // it holds permits beyond a size that has shrunk
@@ -32,6 +33,34 @@ type Meta struct {
 type HoldRef struct {
 	Name string `json:"name"`
 	ID   string `json:"id"`
+}
+
+// A Vote is one wait for most of several locks. It lists its holds apart from those of
+// other waits, as a reader that knows no votes would take each member to be needed.
+type Vote struct {
+	ID    string    `json:"id"`    // the same in the entries of all members
+	Since int64     `json:"since"` // as Meta.Since
+	Spare int       `json:"spare"` // the members that it can do without
+	Holds []HoldRef `json:"holds,omitempty"`
+}
+
+// Wait returns the wait that the entry with the given ID is part of. An entry of no
+// majority is a vote with one member.
+func (m Meta) Wait(id string) Vote {
+	if m.Vote.ID != "" {
+		return m.Vote
+	}
+	return Vote{ID: id, Since: m.Since, Holds: m.Holds}
+}
+
+// Holding returns m with holds as what its owner holds while it waits.
+func (m Meta) Holding(holds []HoldRef) Meta {
+	if m.Vote.ID != "" {
+		m.Vote.Holds = holds
+	} else {
+		m.Holds = holds
+	}
+	return m
 }
 
 const metaFormat = 1

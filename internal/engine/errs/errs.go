@@ -32,6 +32,7 @@ var (
 	ErrBroken       = fmt.Errorf("%w: someone broke the lock", ErrLost)
 	ErrEntryRemoved = fmt.Errorf("%w: its entry was removed from the store", ErrLost)
 	ErrNotPlaced    = fmt.Errorf("%w: the store did not take its entry", ErrLost)
+	ErrCycle        = fmt.Errorf("%w", ErrDeadlock) // found among several waits
 	ErrNoAnswer     = fmt.Errorf("%w: no answer", ErrUnavailable)
 	ErrZeroValue    = fmt.Errorf("%w: the zero value is not usable; make one with its package's constructor", ErrInvalid)
 )

@@ -56,6 +56,8 @@ type Attempt struct {
 	Seeker    *Group // the group whose Seek this serves, or nil
 	Enclosing Stack
 	Wait      *telemetry.Span
+	// IgnoreDeadlocks lets a wait for a re-entry's turn go on though it closes a cycle.
+	IgnoreDeadlocks bool
 }
 
 // An AcquireFunc takes some lock.

@@ -57,7 +57,8 @@ type share struct {
 	users  int // its hold, and the shares directly below
 	// inner is taken by the one direct re-entry that an exclusive hold allows at a time.
 	inner     chan struct{}
-	tookInner bool // of the parent
+	tookInner bool                     // of the parent
+	waiters   map[*turnWaiter]struct{} // for inner
 }
 
 // Hold returns the first hold on g.
@@ -73,8 +74,8 @@ func (a *Attempt) Hold(ctx context.Context, g Grant) *Hold {
 // join adds a hold to f. It is lost at once if the grant is.
 func (a *Attempt) join(ctx context.Context, f *family, sh *share) *Hold {
 	h := &Hold{lock: a.Lock, family: f, share: sh, enclosing: a.Enclosing, span: a.Wait.StartHold(ctx, f.grant.Token())}
-	ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.ctx = h.carriedBy(ctx)
+	h.begin(ctx)
+	h.ctx = h.carriedBy(h.ctx)
 
 	f.mu.Lock()
 	h.asked = f.releaseRequested

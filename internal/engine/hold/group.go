@@ -35,7 +35,7 @@ func NewGroup(ctx context.Context) (*Group, error) {
 	g := &Group{hold: &Hold{enclosing: enclosing}, number: groupsMade.Add(1)}
 	h := g.hold
 	h.group = g
-	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	h.begin(ctx)
 	h.dependOnEnclosing()
 	return g, nil
 }
@@ -89,7 +89,7 @@ func (g *Group) Add(m *Hold) {
 }
 
 // Within reports whether h is the group's own hold or one around it, which cannot be a member.
-func (g *Group) Within(h *Hold) bool { return h == g.hold || slices.Contains(g.hold.enclosing, h) }
+func (g *Group) Within(h *Hold) bool { return h == g.hold || slices.Contains(g.hold.outers(), h) }
 
 // Drop releases a member that was lost, or that the group does not yet require.
 func (g *Group) Drop(m *Hold) {
@@ -161,6 +161,9 @@ func (g *Group) Seal(ctx context.Context, wait *telemetry.Span) *Hold {
 	}
 	return h
 }
+
+// Sealed reports whether the user has the group's hold.
+func (g *Group) Sealed() bool { return g.sealed.Load() }
 
 // Abandon releases the members of a group that was not sealed.
 func (g *Group) Abandon() { _ = g.hold.ReleaseWithin(TidyTime) }

@@ -21,17 +21,18 @@ const releaseTime = time.Second
 
 // A Hold is one successful acquire: of a grant, or of a group of other holds.
 type Hold struct {
-	lock      Lock // zero for a group, as are family and share
-	family    *family
-	share     *share
-	group     *Group
-	enclosing Stack // of the acquiring context
+	lock   Lock // zero for a group, as are family and share
+	family *family
+	share  *share
+	group  *Group
 
+	values context.Context // what ctx has its values from
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	span   telemetry.HoldSpan // a group sets it later, under mu
 
 	mu         sync.Mutex
+	enclosing  Stack // of the acquiring context; replaced, and never changed in place
 	err        error // why it ended
 	released   bool
 	locker     Locker
@@ -43,8 +44,31 @@ type Hold struct {
 	askedCh    chan struct{}
 }
 
+// begin makes h's context, which has the values of ctx. Those of a hold's own context are
+// taken from their source, so that locking hand over hand builds no chain of contexts.
+func (h *Hold) begin(ctx context.Context) {
+	if outer := From(ctx); outer != nil && outer.isContext(ctx) {
+		h.values = outer.values
+	} else {
+		h.values = context.WithoutCancel(ctx)
+	}
+	h.ctx, h.cancel = context.WithCancelCause(h.values)
+}
+
+func (h *Hold) isContext(ctx context.Context) bool {
+	h.mu.Lock() // a group's changes when it is sealed
+	defer h.mu.Unlock()
+	return h.ctx == ctx
+}
+
+func (h *Hold) outers() Stack {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.enclosing
+}
+
 func (h *Hold) dependOnEnclosing() {
-	for _, outer := range h.enclosing {
+	for _, outer := range h.outers() {
 		outer.mu.Lock()
 		err := outer.err
 		if err == nil {
@@ -86,7 +110,7 @@ func (h *Hold) LiveEntry() (driver.Entry, bool) {
 // Err is nil while the hold is live. It reads the clock and the state of the
 // entry, so it does not wait for the news to arrive.
 func (h *Hold) Err() error {
-	for _, outer := range h.enclosing {
+	for _, outer := range h.outers() {
 		outer.check()
 		if err := outer.ended(); errors.Is(err, errs.ErrLost) {
 			h.lose(err)
@@ -167,12 +191,17 @@ func reportLost(lost []*Hold) {
 
 // finish runs once, after h has ended.
 func (h *Hold) finish(err error) {
-	for _, outer := range h.enclosing {
+	// Released holds are forgotten, or each would keep the one before it for ever.
+	var kept Stack
+	for _, outer := range h.outers() {
 		outer.mu.Lock()
-		delete(outer.dependants, h)
+		if delete(outer.dependants, h); !errors.Is(outer.err, errs.ErrReleased) {
+			kept = append(kept, outer)
+		}
 		outer.mu.Unlock()
 	}
 	h.mu.Lock()
+	h.enclosing = kept
 	span := h.span
 	h.mu.Unlock()
 	span.End(err)

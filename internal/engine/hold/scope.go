@@ -50,8 +50,9 @@ func Enclosing(ctx context.Context) (Stack, error) {
 		return nil, errs.Ended(ctx)
 	}
 	_ = innermost.Err() // brings every hold up to date
-	live := make([]*Hold, 0, len(innermost.enclosing)+1)
-	for _, h := range append(append(live, innermost.enclosing...), innermost) {
+	outers := innermost.outers()
+	live := make([]*Hold, 0, len(outers)+1)
+	for _, h := range append(append(live, outers...), innermost) {
 		switch err := h.ended(); {
 		case err == nil:
 			live = append(live, h)
@@ -65,7 +66,7 @@ func Enclosing(ctx context.Context) (Stack, error) {
 // InUse reports whether s has a hold that its owner may be working under, as
 // opposed to that of a multilock which is still gathering its members.
 func (s Stack) InUse() bool {
-	return slices.ContainsFunc(s, func(h *Hold) bool { return h.group == nil || h.group.sealed.Load() })
+	return slices.ContainsFunc(s, func(h *Hold) bool { return h.group == nil || h.group.Sealed() })
 }
 
 // Live yields the holds on grants, among s and their members, that have not ended, innermost first.
@@ -92,7 +93,7 @@ type Locker any
 // itself has ended.
 func (h *Hold) TokenOf(key Key, l Locker) (token int64) {
 	over := h.ended() != nil
-	walk(append(slices.Clip(h.enclosing), h), func(leaf *Hold) (more bool) {
+	walk(append(slices.Clip(h.outers()), h), func(leaf *Hold) (more bool) {
 		if (leaf.lock.Key == key || leaf.cameFrom(l)) && (over || leaf.ended() == nil) {
 			token = leaf.Token()
 		}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/engine/entry"
 )
 
 // An Action is something that a queue needs done. Requests may run side by side, and
@@ -24,7 +25,7 @@ type (
 		*Ticket
 		Claim driver.Claim
 	}
-	// Find reads an entry whose Enqueue went unanswered.
+	// Find reads an entry whose Enqueue went unanswered, or that was rewritten.
 	Find struct {
 		*Ticket
 		Again bool
@@ -58,7 +59,21 @@ type (
 type (
 	// List reads the queue, and for permits then the stored size. In that order, nobody
 	// is granted under a size that was replaced before there was room.
-	List struct{ Kind driver.Kind }
+	List struct {
+		Kind  driver.Kind
+		Range driver.Range
+	}
+	// ReadSize reads a semaphore's stored size.
+	ReadSize struct{}
+	// Approach asks a [driver.Pager] for the Ahead entries before Own, and waits until one of
+	// their [Approach.Blockers] has left. It ends the one before; without a Ticket, that is all.
+	Approach struct {
+		Ticket   *Ticket
+		Own      driver.Entry
+		Ahead    int
+		role     entry.Role
+		override int
+	}
 	// Follow asks a [driver.Follower] for news of one entry.
 	Follow struct {
 		Entry  driver.Entry
@@ -67,6 +82,8 @@ type (
 	// Watch subscribes to the queue's name in a space, until it is refused or the queue
 	// is dropped. A change in the Sizes space is to be reported as [Relist].
 	Watch struct{ Space driver.Space }
+	// Unwatch ends the Watch of the Queue space.
+	Unwatch struct{}
 	// ServeMailbox has requests to a leader reported as [Asked], until it leaves.
 	ServeMailbox struct{ *Ticket }
 	// Schedule asks for a [Timeout]. It may replace an earlier one of the same Timer
@@ -118,6 +135,9 @@ func (Rewrite) action()          {}
 func (Promote) action()          {}
 func (Delete) action()           {}
 func (List) action()             {}
+func (ReadSize) action()         {}
+func (Approach) action()         {}
+func (Unwatch) action()          {}
 func (Follow) action()           {}
 func (Watch) action()            {}
 func (ServeMailbox) action()     {}

@@ -71,6 +71,17 @@ type (
 		Listing
 		Err error
 	}
+	// SizeRead answers [ReadSize], once the answer is definite.
+	SizeRead struct {
+		Override int
+		Err      error
+	}
+	// Approached answers [Approach]. Blind says that there was nobody whom it could watch.
+	Approached struct {
+		*Ticket
+		Blind bool
+		Err   error
+	}
 	// Followed answers [Follow], once the answer is definite.
 	Followed struct {
 		Request Follow
@@ -97,6 +108,8 @@ type (
 	Removed struct{ IDs []string }
 	// Doubt is as in [driver.Events].
 	Doubt struct{ ID string }
+	// Edited is Rewritten in [driver.Events].
+	Edited struct{ ID string }
 	// Reset is as in [driver.Events].
 	Reset struct{}
 	// Lapsed says that the store may have forgotten entries of this queue.

@@ -41,9 +41,8 @@ func (q *Queue) watch(t *Ticket) {
 	if t.phase == Holding {
 		return
 	}
-	if t.role.Kind == driver.Permit && q.sizeWatch == unwatched {
-		q.sizeWatch = watchPending
-		q.emit(Watch{driver.Sizes})
+	if t.role.Kind == driver.Permit {
+		q.watchSize()
 	}
 	q.schedule(SafetyTimer, q.cfg.SafetyCheck)
 }

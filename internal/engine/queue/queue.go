@@ -41,6 +41,8 @@ const linger = 250 * time.Millisecond
 type Config struct {
 	// These say which of the driver's optional interfaces the session has.
 	Follower, Promoter, Downgrader bool
+	// PageSize is 0 unless the session is a [driver.Pager]. See paging.go.
+	PageSize int
 	// SafetyCheck is how often waiters list the queue in case an event went missing.
 	SafetyCheck time.Duration
 }
@@ -67,11 +69,11 @@ type Queue struct {
 	count              [phases]int
 	pendingLossNotices int
 
-	view     view
-	override int // a semaphore's stored size, or 0
+	view view
 	listings
-	sizeWatch watchState
-	batch     batch
+	sizes
+	paging
+	batch batch
 
 	scheduled     [Timers]bool
 	lost, dropped bool
@@ -107,7 +109,8 @@ func (q *Queue) advance() {
 		q.rest()
 	case !q.lost:
 		blocked := q.grant(false)
-		q.listIfDue()
+		q.doze()
+		q.readIfDue()
 		if blocked != nil && q.current == nil {
 			q.monitor.awaitTurn(blocked)
 		}
@@ -164,11 +167,9 @@ func (q *Queue) grant(fresh bool) (blocked *slot) {
 				return nil
 			case t.entry.Token == 0, !fresh && (!q.trusted || !q.monitor.covers(t)):
 				return nil // its entry could have been removed unseen
-			case !fresh && t.role.Kind == driver.Permit:
-				q.wanted = true // news of a Resize may come after that of a later removal, so read the size first
-				return nil
+			case fresh || t.role.Kind != driver.Permit || t.sizeConfirmed():
+				t.grant()
 			}
-			t.grant()
 		}
 		if ahead.Add(sl.role); ahead.Closed() && !q.cfg.Follower { // only a follower needs to know who is blocked
 			break
@@ -209,6 +210,15 @@ func (q *Queue) forget(id string) {
 }
 
 func (e Doubt) applyTo(q *Queue) { q.doubt(e.ID) }
+
+func (e Edited) applyTo(q *Queue) {
+	if t := q.byID[e.ID]; t != nil { // someone may have left a request
+		t.unread = true
+		t.write()
+	} else if label, _ := driver.ParseID(e.ID); label.Kind == driver.Writer { // it may be a reader now
+		q.wanted = true
+	}
+}
 
 func (Reset) applyTo(q *Queue) {
 	q.monitor.reset()
@@ -273,7 +283,7 @@ func (e Timeout) applyTo(q *Queue) {
 
 // rest drops a queue without tickets, after a while if it watches anything.
 func (q *Queue) rest() {
-	switch {
+	switch q.approach(nil); {
 	case q.dropped:
 	case q.lost || !q.monitor.inUse() && q.sizeWatch == unwatched:
 		q.drop()

@@ -52,6 +52,9 @@ type Ticket struct {
 	grantedAt   time.Time
 	longHeld    bool // watchAfter has passed since
 	broken      bool // it was asked to stop, and answers requests until its holders have
+	room        room
+	// approachedUnder is the override by which its Approach chose whom to wait for.
+	approachedUnder int
 	writes
 }
 
@@ -71,7 +74,7 @@ func (t *Ticket) Phase() Phase { return t.phase }
 func (t *Ticket) Err() error { return t.err }
 
 // Heard reports whether the store has answered a listing for t, or for a waiter ahead of it.
-func (t *Ticket) Heard() bool { return t.phase >= Waiting || t.q.count[Waiting] > 0 }
+func (t *Ticket) Heard() bool { return t.phase >= Waiting || t.q.count[Waiting] > 0 || t.q.someBeyond }
 
 func (e Join) applyTo(q *Queue) {
 	t := e.Ticket
@@ -105,8 +108,16 @@ func (t *Ticket) placed(e driver.Entry, listed bool) {
 		if t.setPhase(Unlisted); listed {
 			return
 		}
-		// A listing may have shown the entry before this answer came.
-		q.wanted = q.wanted || t.urgent() || q.view.byID[e.ID] != nil
+		sl := q.view.byID[e.ID] // a listing may have shown the entry before this answer came
+		if sl != nil && q.mayExtend() && !t.try {
+			t.seen(sl.entry, q.view.head())
+			if q.grant(false); t.phase == Waiting {
+				t.blocked()
+			}
+			return
+		}
+		overtook := q.approaching != nil && e.Token < q.approaching.entry.Token
+		q.wanted, q.newcomers = q.wanted || t.try || sl != nil || overtook, q.newcomers || t.urgent()
 		if e.Token == 0 || q.count[Waiting] > 0 {
 			q.watch(t)
 		}
@@ -144,10 +155,15 @@ func (t *Ticket) blocked() {
 	case t.try && !t.ahead().Admits(t.role, q.override):
 		t.fail(errs.ErrLocked)
 	default:
-		if q.watch(t); !t.toldToWait {
-			t.toldToWait = true
-			q.emit(Wake{t})
-		}
+		q.watch(t)
+		t.tellToWait()
+	}
+}
+
+func (t *Ticket) tellToWait() {
+	if !t.toldToWait {
+		t.toldToWait = true
+		t.q.emit(Wake{t})
 	}
 }
 
@@ -202,9 +218,8 @@ func (t *Ticket) lasted() {
 		t.meta.Held = t.grantedAt.UnixMicro()
 		t.publish()
 	default:
-		if t.longHeld = true; !t.needsWatch {
-			q.watch(t)
-		}
+		t.longHeld = true
+		q.watch(t)
 		if recipe := t.role.Recipe(); recipe == entry.Leader {
 			q.emit(ServeMailbox{t})
 		} else if recipe != entry.Double {
@@ -240,8 +255,8 @@ func (e Refuse) applyTo(*Queue) {
 }
 
 func (e Declare) applyTo(*Queue) {
-	if e.phase <= Waiting && !slices.Equal(e.Holds, e.meta.Holds) {
-		e.meta.Holds = e.Holds
+	if e.phase <= Waiting && !slices.Equal(e.Holds, e.meta.Wait(e.entry.ID).Holds) {
+		e.meta = e.meta.Holding(e.Holds)
 		e.publish()
 	}
 }

@@ -9,6 +9,24 @@ import (
 type view struct {
 	front, back *slot
 	byID        map[string]*slot
+	through     int64 // the token of the last entry listed
+}
+
+// head returns the role of the first entry, or nil.
+func (v *view) head() *entry.Role {
+	if v.front == nil {
+		return nil
+	}
+	return &v.front.role
+}
+
+// ownSpan counts the entries up to the last of this session.
+func (v *view) ownSpan() int {
+	n := len(v.byID)
+	for sl := v.back; sl != nil && sl.ticket == nil; sl = sl.prev {
+		n--
+	}
+	return n
 }
 
 // A slot is one entry of the view.
@@ -60,17 +78,21 @@ func (q *Queue) Head() *driver.Entry {
 	if q.view.front == nil {
 		return nil
 	}
-	return new(q.view.front.known())
+	head := q.view.front.known()
+	if q.approaching != nil && !q.trusted { // it has probably left, which a read will show
+		head.Data = nil
+	}
+	return &head
 }
 
-// Position counts the entries ahead of t. It also returns the first of them and,
-// if that is another, the last.
+// Position counts the entries ahead of t, as far as the view goes. It also returns the
+// first of them and, if that is another and known, the last.
 func (t *Ticket) Position() (ahead int, blockers []driver.Entry) {
 	own := t.q.view.byID[t.entry.ID]
-	if ahead = t.ahead().Len(); own == nil || ahead == 0 {
+	if ahead = t.ahead().Len(); own == nil && t.phase != Unlisted || ahead == 0 {
 		return 0, nil
 	}
-	if blockers = append(blockers, t.q.view.front.known()); ahead > 1 {
+	if blockers = append(blockers, t.q.view.front.known()); ahead > 1 && own != nil {
 		blockers = append(blockers, own.prev.known())
 	}
 	return ahead, blockers

@@ -18,6 +18,7 @@ type writes struct {
 	stored       bool // the store confirmed the entry
 	maybeStored  bool // the Enqueue went unanswered, and may yet arrive
 	dirty        bool // the entry needs the ticket's data
+	unread       bool // someone has rewritten the entry
 	promoting    bool
 	admittedBy   int  // the override under which it is being promoted
 	maybeDeleted bool // by this session, so finding the entry gone is no surprise
@@ -75,6 +76,9 @@ func (t *Ticket) nextWrite() Action {
 		old := t.entry
 		old.Data = t.data
 		return Promote{t, old, t.admittedBy, t.unanswered}
+	case t.unread && (t.err == nil || t.broken):
+		t.unread = false
+		return Find{t, t.unanswered}
 	case t.dirty && (t.err == nil || t.broken):
 		downgrade := t.q.cfg.Downgrader && t.meta.Downgraded && t.entry.Kind != driver.Reader
 		if t.dirty = false; downgrade || !bytes.Equal(t.entry.Data, t.data) {
@@ -109,10 +113,11 @@ func (e MaySend) applyTo(q *Queue) {
 		e.wrote(true)
 		return
 	}
+	claim := driver.Claim{ID: e.entry.ID, Data: e.data}
 	if e.listing = e.role.Kind != driver.Party && q.current == nil && (e.urgent() || q.listingPays(q.count[Unlisted]+1)); e.listing {
-		q.beginListing()
+		claim.WantList, claim.Range = true, q.beginListing()
 	}
-	q.emit(Enqueue{e.Ticket, driver.Claim{ID: e.entry.ID, Data: e.data, WantList: e.listing}})
+	q.emit(Enqueue{e.Ticket, claim})
 }
 
 func (e Enqueued) applyTo(q *Queue) {
@@ -134,8 +139,16 @@ func (e Enqueued) applyTo(q *Queue) {
 	e.wrote(driver.IsDefinite(e.Err))
 }
 
-func (e Found) applyTo(*Queue) {
+func (e Found) applyTo(q *Queue) {
 	switch {
+	case e.stored && e.Err == nil:
+		e.read(e.Own)
+	case e.stored && errors.Is(e.Err, driver.ErrGone):
+		q.removed(e.entry.ID)
+	case e.stored && driver.IsDefinite(e.Err):
+		q.wanted = true
+	case e.stored:
+		e.unread = true
 	case e.Err == nil:
 		e.maybeStored = false
 		e.placed(e.Own, false)

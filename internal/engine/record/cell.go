@@ -28,15 +28,24 @@ const (
 
 // A Cell is one record.
 type Cell struct {
-	sessions *session.Manager
-	topic    driver.Topic
-	use      Use
+	*Cells
+	topic driver.Topic
+	use   Use
 	// transient says that no harm is done if the store forgets what is written.
 	transient bool
 }
 
-// NewCell returns the record of the given use under a name.
-func NewCell(sessions *session.Manager, name string, use Use) Cell {
+// Cells are the records of one client.
+type Cells struct {
+	sessions *session.Manager
+	lines    lines
+}
+
+// NewCells returns the records that sessions reach.
+func NewCells(sessions *session.Manager) *Cells { return &Cells{sessions: sessions} }
+
+// Cell returns the record of the given use under a name.
+func (cs *Cells) Cell(name string, use Use) Cell {
 	space := driver.Values
 	switch use {
 	case Size:
@@ -44,7 +53,7 @@ func NewCell(sessions *session.Manager, name string, use Use) Cell {
 	case Barrier:
 		space = driver.Barriers
 	}
-	return Cell{sessions: sessions, topic: driver.Topic{Space: space, Name: name}, use: use}
+	return Cell{Cells: cs, topic: driver.Topic{Space: space, Name: name}, use: use}
 }
 
 // Topic returns what to watch for changes of c.
@@ -100,8 +109,15 @@ func (c Cell) Load(ctx context.Context) (State, error) {
 // write came first. With a guard, the store applies the write only while that
 // hold's entry is live, and fn is called once.
 func (c Cell) Update(ctx context.Context, guard Guard, fn func(State) ([]byte, error)) error {
+	var turn *turn
+	if guard == nil { // a guard has had its turn
+		turn = c.lines.await(ctx, c.topic) // if ctx ends, the read says why
+		defer turn.pass()
+	}
 	return c.change(ctx, guard, func(old State) error {
+		inTime := turn.passIfSlow()
 		data, err := fn(old)
+		inTime()
 		switch {
 		case err != nil:
 			return err
@@ -163,8 +179,11 @@ func (c Cell) change(ctx context.Context, guard Guard, try func(old State) error
 		case guard != nil:
 			return fmt.Errorf("%w: an earlier holder's delayed write came first", errs.ErrLost)
 		}
-		// Contenders drift apart, but nobody waits so long as to be left behind.
-		session.Sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 4)))
+		// A pause lets contenders drift apart. But a client that writes without a break can
+		// be overtaken only by one that reads when it does, straight after a conflict.
+		if conflicts%2 == 1 {
+			session.Sleep(ctx, rand.N(time.Millisecond<<min(conflicts, 4)))
+		}
 	}
 }
 

@@ -10,7 +10,7 @@ type events struct{ *Session }
 
 func (s events) Removed(t driver.Topic, ids ...string) { s.changed(t, queue.Removed{IDs: ids}) }
 func (s events) Doubt(t driver.Topic, id string)       { s.changed(t, queue.Doubt{ID: id}) }
-func (s events) Rewritten(t driver.Topic, id string)   { s.changed(t, queue.Doubt{ID: id}) }
+func (s events) Rewritten(t driver.Topic, id string)   { s.changed(t, queue.Edited{ID: id}) }
 func (s events) Changed(t driver.Topic)                { s.changed(t, nil) }
 
 func (s events) changed(t driver.Topic, e queue.Event) {

@@ -44,7 +44,7 @@ func (t *Ticket) StopTime() time.Duration { return t.runner.s.stopTime() }
 // A loss before the call shows only in Err.
 func (t *Ticket) Listen(l Listener) (releaseRequested bool) {
 	defer t.lock().unlock()
-	t.listener = l
+	t.listener, t.reconnected = l, nil // which would keep the acquiring context, and the holds in it
 	return t.releaseRequested
 }
 

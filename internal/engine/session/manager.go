@@ -102,6 +102,16 @@ func (m *Manager) Fault() error {
 	return m.fault
 }
 
+// Connected returns the current session, or nil if the store cannot be reached.
+func (m *Manager) Connected() *Session {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.fault != nil {
+		return nil
+	}
+	return m.current
+}
+
 // Expire treats the session as expired by the store, and returns once its holders know.
 func (m *Manager) Expire() {
 	m.mu.Lock()

@@ -18,11 +18,24 @@ func (r *runner) list(a queue.List) (answer queue.Listed) {
 	list := s.store.List
 	if s.follower != nil {
 		list = s.follower.Relist
+	} else if a.Range != (driver.Range{}) {
+		list = func(ctx context.Context, t driver.Topic, _ driver.Kind) ([]driver.Entry, error) {
+			return s.pager.Page(ctx, t, a.Range)
+		}
 	}
 	answer.Err = s.retry(s.live, s.lanes, lane.News, func(ctx context.Context, store driver.Session) (err error) {
 		if answer.Entries, err = list(ctx, r.topic, a.Kind); err == nil && a.Kind == driver.Permit {
 			answer.Override, err = ReadSize(ctx, store, r.topic.Name)
 		}
+		return err
+	})
+	return answer
+}
+
+// readSize runs without the mutex.
+func (r *runner) readSize() (answer queue.SizeRead) {
+	answer.Err = r.s.retry(r.s.live, r.s.lanes, lane.News, func(ctx context.Context, store driver.Session) (err error) {
+		answer.Override, err = ReadSize(ctx, store, r.topic.Name)
 		return err
 	})
 	return answer

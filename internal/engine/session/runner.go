@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -17,14 +18,18 @@ type runner struct {
 	running bool // step is working through pending
 	subs    map[driver.Space]*subscription
 	timers  [queue.Timers]*time.Timer
+
+	endApproach context.CancelFunc // nil before the first
 }
 
 func (s *Session) runner(name string) *runner {
 	r := s.runners[name]
 	if r == nil {
-		r = &runner{s: s, topic: driver.Topic{Space: driver.Queue, Name: name}, queue: queue.New(queue.Config{
-			Follower: s.follower != nil, Promoter: s.promoter != nil, Downgrader: s.downgrader != nil, SafetyCheck: s.safetyCheck(),
-		})}
+		cfg := queue.Config{Follower: s.follower != nil, Promoter: s.promoter != nil, Downgrader: s.downgrader != nil, SafetyCheck: s.safetyCheck()}
+		if s.pager != nil {
+			cfg.PageSize = pageSize
+		}
+		r = &runner{s: s, topic: driver.Topic{Space: driver.Queue, Name: name}, queue: queue.New(cfg)}
 		r.pending, s.runners[name] = make([]queue.Action, 0, 4), r
 	}
 	return r
@@ -79,6 +84,13 @@ func (r *runner) run(action queue.Action) {
 
 	case queue.List:
 		s.spawn(func() { r.report(r.list(a)) })
+	case queue.ReadSize:
+		s.spawn(func() { r.report(r.readSize()) })
+	case queue.Approach:
+		r.approach(a)
+	case queue.Unwatch:
+		r.subs[driver.Queue].cancel()
+		delete(r.subs, driver.Queue)
 	case queue.Follow:
 		s.spawn(func() { r.follow(a) })
 	case queue.Watch:

@@ -33,6 +33,7 @@ type Session struct {
 	began time.Time // when it was asked for
 	// These are nil unless store has the capability.
 	follower   driver.Follower
+	pager      driver.Pager
 	promoter   driver.Promoter
 	downgrader driver.Downgrader
 
@@ -108,6 +109,9 @@ func (m *Manager) startSession(ctx context.Context) (*Session, error) {
 	defer m.mu.Unlock()
 	s.store, s.ttl, s.began = store, store.TTL(), sent
 	s.follower, _ = driver.As[driver.Follower](store)
+	if s.follower == nil {
+		s.pager, _ = driver.As[driver.Pager](store)
+	}
 	s.promoter, _ = driver.As[driver.Promoter](store)
 	s.downgrader, _ = driver.As[driver.Downgrader](store)
 	s.deadline = sent.Add(s.ttl - s.stopTime())

@@ -45,6 +45,8 @@ type Store struct {
 	WritesPerLock int
 	// RestartLapses is set if a restart of the server starts a grace period.
 	RestartLapses bool
+	// Crowds is set if the server takes 200 clients at once.
+	Crowds bool
 
 	awaitsGrace bool
 }
@@ -69,6 +71,7 @@ func singleServerChecks() []check {
 		rwmutexChecks(), semaphoreChecks(), multilockChecks(), valueChecks(), leaderChecks(),
 		barrierChecks(), countdownChecks(), raceChecks(), crashChecks(), leakChecks(),
 		breakChecks(), handoverChecks(), mistakeChecks(), serviceChecks(), graceChecks(), driverChecks(),
+		growthChecks(),
 	)
 }
 

@@ -3,12 +3,15 @@ package conformance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/multilock"
+	"github.com/interlock/interlock/mutex"
 )
 
 // detection is long enough for the deadlock detector to have looked.
@@ -22,6 +25,12 @@ func deadlockChecks() []check {
 			{"G14_CycleOf5Processes", long | server, func(e *env) { cycleOfProcesses(e, 5) }},
 			{"G14_CycleWithinOneClient", long, cycleWithinOneClient},
 			{"G14_CycleThroughAWaitingWriter", long, cycleThroughWaitingWriter},
+			{"G14_CycleThroughAReentrysTurn", long, cycleThroughATurn},
+			{"G14_CycleOfReentriesAlone", long, cycleOfTurns},
+			{"G14_WaitForATurnIsNoDeadlock", long, waitForATurnIsNoDeadlock},
+			{"G14_CycleThroughAMajority", long, cycleThroughAMajority},
+			{"G14_CycleOfMajorities", long, cycleOfMajorities},
+			{"G14_StuckMinorityIsNoDeadlock", long, stuckMinorityIsNoDeadlock},
 			{"G14_DetectionCanBeTurnedOff", long, detectionCanBeTurnedOff},
 			{"G14_LongChainIsNoDeadlock", long, longChainIsNoDeadlock},
 			{"G14_ReleasedHoldIsNoEdge", long, releasedHoldIsNoEdge},
@@ -109,6 +118,72 @@ func cycleThroughWaitingWriter(e *env) {
 	e.awaitEntries(e.name, 2)
 	calls := []*task{writer, reach(e, reading, newMutex(a, other)), reach(e, holding, newReader(b, e.name))}
 	oneVictim(e, calls, e.name, other)
+}
+
+// cycleThroughATurn has two goroutines under one hold. One has re-entered it, and the other waits to.
+func cycleThroughATurn(e *env) {
+	a, b, x, y := e.client(), e.client(), e.named("x"), e.named("y")
+	outer := e.lock(newMutex(a, e.name))
+	reentry, holdsX := e.lockUnder(outer.Context(), newMutex(a, e.name)), e.lockUnder(outer.Context(), newMutex(a, x))
+	holdsY := e.lock(newMutex(b, y))
+	oneVictim(e, []*task{reach(e, holdsX, newMutex(a, e.name)), reach(e, reentry, newMutex(a, y)), reach(e, holdsY, newMutex(b, x))}, x, y)
+}
+
+func cycleOfTurns(e *env) {
+	c := e.client()
+	x, y := newMutex(c, e.named("x")), newMutex(c, e.named("y"))
+	both := e.lockUnder(e.lock(x).Context(), y).Context()
+	first, second := e.lockUnder(both, x), e.lockUnder(both, y)
+	oneVictim(e, []*task{reach(e, first, y), reach(e, second, x)})
+}
+
+func waitForATurnIsNoDeadlock(e *env) {
+	c, other := e.client(), e.named("other")
+	l, blocker := newMutex(c, e.name), e.lock(newMutex(e.client(), other))
+	outer := e.lock(l).Context()
+	calls := []*task{
+		reach(e, e.lockUnder(outer, l), newMutex(c, other)),
+		reach(e, e.lockUnder(outer, newMutex(c, e.named("third"))), l),
+	}
+	time.Sleep(detection)
+	e.release(blocker)
+	for _, c := range calls {
+		c.must(e)
+	}
+}
+
+// majorityOf returns a lock with a member on each client. The members' names differ, as the clients share a store.
+func majorityOf(clients []*coord.Client, name string) coord.Locker {
+	members := make([]*mutex.Mutex, len(clients))
+	for i, c := range clients {
+		members[i] = mutex.New(c, fmt.Sprint(name, "-", i))
+	}
+	return multilock.Majority(members...)
+}
+
+func cycleThroughAMajority(e *env) {
+	a, b := e.clients(3), e.clients(3)
+	plain, most := e.lock(newMutex(a[0], e.name)), e.lock(majorityOf(b, e.name))
+	oneVictim(e, []*task{reach(e, plain, majorityOf(a, e.name)), reach(e, most, newMutex(b[0], e.name))}, e.name)
+}
+
+func cycleOfMajorities(e *env) {
+	a, b, x, y := e.clients(3), e.clients(3), e.named("x"), e.named("y")
+	first, second := e.lock(majorityOf(a, x)), e.lock(majorityOf(b, y))
+	oneVictim(e, []*task{reach(e, first, majorityOf(a, y)), reach(e, second, majorityOf(b, x))}, x, y)
+}
+
+// stuckMinorityIsNoDeadlock has one member of three in a cycle, and the others merely busy.
+func stuckMinorityIsNoDeadlock(e *env) {
+	a, b := e.clients(3), e.client()
+	plain, member := e.lock(newMutex(a[0], e.name)), e.lock(newMutex(b, e.named(0)))
+	busy := []*coord.Hold{e.lock(newMutex(b, e.named(1))), e.lock(newMutex(b, e.named(2)))}
+	calls := []*task{reach(e, member, newMutex(b, e.name)), reach(e, plain, majorityOf(a, e.name))}
+	time.Sleep(detection)
+	e.release(busy...)
+	for _, c := range calls {
+		c.must(e)
+	}
 }
 
 func longChainIsNoDeadlock(e *env) {

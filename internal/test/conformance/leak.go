@@ -19,6 +19,7 @@ func leakChecks() []check {
 	return []check{
 		{"G10_NoGoroutineOutlivesClose", alone, noGoroutineOutlivesClose},
 		{"G07_IdleNamesLeaveNothing", alone, idleNamesLeaveNothing},
+		{"G09_HandOverHandKeepsNoReleasedHold", alone, handOverHandKeepsNothing},
 	}
 }
 
@@ -74,6 +75,29 @@ func heapInUse() int64 {
 	runtime.GC() // empties pools
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
+}
+
+func handOverHandKeepsNothing(e *env) {
+	c, steps := e.client(), volume(3000)
+	h := got(newMutex(c, e.name).Lock(e.ctx))
+	walk := func(steps int) {
+		for i := range steps {
+			e.ok(h.err)
+			next := got(newMutex(c, e.named(i%3)).Lock(h.value.Context()))
+			e.release(h.value)
+			h = next
+		}
+	}
+	walk(99) // fills pools and buffers
+	before := heapInUse()
+	walk(steps)
+	e.eventually(patience, func() error {
+		if grown := heapInUse() - before; grown > int64(steps)*64+128<<10 {
+			return fmt.Errorf("the heap grew by %d bytes over %d holds", grown, steps)
+		}
+		return nil
+	})
+	e.release(h.must(e))
 }
 
 func idleNamesLeaveNothing(e *env) {

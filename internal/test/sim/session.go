@@ -21,6 +21,8 @@ type session struct {
 
 	watching  map[driver.Space]bool
 	follows   map[*call]bool
+	unwatches int           // so that an attempt from before one is not answered after it
+	approach  *approach     // nil unless one is under way
 	deaf      bool          // events are being dropped
 	lastEvent time.Duration // when the latest will arrive
 }
@@ -92,7 +94,15 @@ func (s *session) run(q *queue.Queue, action queue.Action) {
 		ask(func() queue.Event { return queue.Deleted{Ticket: a.Ticket, Err: s.remove(s.callOf(a.Ticket))} },
 			queue.Deleted{Ticket: a.Ticket, Err: errNoReply})
 	case queue.List:
-		s.request(q, func() queue.Event { return queue.Listed{Listing: s.listing()} }, func() { s.run(q, a) })
+		s.request(q, func() queue.Event { return queue.Listed{Listing: s.listing(a.Range)} }, func() { s.run(q, a) })
+	case queue.ReadSize:
+		s.request(q, func() queue.Event { return queue.SizeRead{Override: s.override} }, func() { s.run(q, a) })
+	case queue.Approach:
+		s.beginApproach(q, a)
+	case queue.Unwatch:
+		s.unwatches++
+		s.subs = slices.DeleteFunc(s.subs, func(space driver.Space) bool { return space == driver.Queue })
+		delete(s.watching, driver.Queue)
 	case queue.Follow:
 		s.after(s.latency(), func() { s.follow(q, a) })
 	case queue.Watch:
@@ -125,7 +135,7 @@ func (s *session) place(q *queue.Queue, a queue.Enqueue) {
 	apply := func() queue.Event {
 		answer := queue.Enqueued{Ticket: a.Ticket}
 		if answer.Own, answer.Err = s.enqueue(s.callOf(a.Ticket), a.Claim.Data); answer.Err == nil && a.Claim.WantList {
-			answer.Listing = new(s.listing())
+			answer.Listing = new(s.listing(a.Claim.Range))
 		}
 		return answer
 	}
@@ -156,18 +166,24 @@ func (s *session) follow(q *queue.Queue, a queue.Follow) {
 }
 
 func (s *session) watch(q *queue.Queue, space driver.Space) {
+	unwatches := s.unwatches
+	wanted := func() bool { return q == s.queue && (space != driver.Queue || unwatches == s.unwatches) }
 	s.after(s.latency(), func() {
-		switch {
-		case q != s.queue:
-		case s.unlucky(10):
-			s.push(func() { s.answer(q, queue.WatchTried{Space: space}); s.watch(q, space) })
-		default:
-			if s.watching == nil {
-				s.watching = map[driver.Space]bool{}
-			}
-			s.watching[space] = true
-			s.push(func() { s.answer(q, queue.WatchTried{Space: space, Active: true}) })
+		active := !s.unlucky(10)
+		if !wanted() {
+			return
 		}
+		if s.watching == nil {
+			s.watching = map[driver.Space]bool{}
+		}
+		s.watching[space] = s.watching[space] || active
+		s.push(func() {
+			if wanted() {
+				if s.step(queue.WatchTried{Space: space, Active: active}); !active {
+					s.watch(q, space)
+				}
+			}
+		})
 	})
 }
 
@@ -185,6 +201,7 @@ func (s *session) disconnect() {
 				s.watch(s.queue, space)
 			}
 			s.step(queue.Reset{})
+			s.checkApproach()
 		})
 	})
 }

@@ -41,7 +41,7 @@ func TestPlantedBugsAreFound(t *testing.T) {
 	for _, bug := range []struct{ name, file, right, wrong, check string }{
 		{"granting an entry that is not watched", "queue.go", "!fresh && (!q.trusted || !q.monitor.covers(t))", "false", "order"},
 		{"granting before a lost holder is told", "queue.go", "q.pendingLossNotices == 0 && ", "", "loss"},
-		{"granting permits under an old size", "queue.go", "case !fresh && t.role.Kind == driver.Permit:", "case false:", "order"},
+		{"granting permits under an old size", "queue.go", "t.role.Kind != driver.Permit || t.sizeConfirmed()", "true", "order"},
 		{"missing a removal during a listing", "queue.go", "append(q.current.departed, id)", "nil", "progress"},
 		{"trusting a lost Enqueue to have failed", "writes.go", "Finished{t, t.maybeStored}", "Finished{t, false}", "progress|clean-up"},
 	} {

@@ -28,9 +28,11 @@ func (w *world) enqueue(c *call, data []byte) (driver.Entry, error) {
 	return c.stored, nil
 }
 
-func (w *world) listing() (l queue.Listing) {
+func (w *world) listing(r driver.Range) (l queue.Listing) {
 	for _, c := range w.entries {
-		l.Entries = append(l.Entries, c.stored)
+		if c.stored.Token > r.After && (r.Limit == 0 || len(l.Entries) < r.Limit) {
+			l.Entries = append(l.Entries, c.stored)
+		}
 	}
 	l.Override = w.override
 	return l
@@ -58,6 +60,9 @@ func (w *world) remove(c *call) error {
 	} else {
 		w.notify(c, queue.Removed{IDs: []string{c.id}})
 	}
+	for _, s := range w.clients {
+		s.checkApproach()
+	}
 	return nil
 }
 
@@ -65,8 +70,11 @@ func (w *world) rewrite(c *call, a queue.Rewrite) queue.Rewritten {
 	now, err := w.read(c)
 	conflict := err == nil && !bytes.Equal(now.Data, a.Old.Data)
 	if err == nil && !conflict {
-		c.stored.Data = a.Data
-		w.notify(c, queue.Doubt{ID: c.id})
+		if c.stored.Data = a.Data; w.cfg.PageSize > 0 {
+			w.notify(c, queue.Edited{ID: c.id})
+		} else {
+			w.notify(c, queue.Doubt{ID: c.id})
+		}
 	}
 	return queue.Rewritten{Request: a, Conflict: conflict, Now: now, Err: err}
 }

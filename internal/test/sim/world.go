@@ -52,11 +52,14 @@ func run(seed uint64, trace io.Writer) *world {
 	w.recipe = []entry.Recipe{entry.Mutex, entry.RWMutex, entry.Semaphore}[w.random.IntN(3)]
 	w.cfg = queue.Config{Follower: w.oneIn(2), SafetyCheck: safetyCheck}
 	w.cfg.Promoter = w.cfg.Follower && w.oneIn(2)
+	if !w.cfg.Follower && !w.oneIn(3) {
+		w.cfg.PageSize = 1 + w.random.IntN(3)
+	}
 	w.note("a %s, on a store with %+v", w.recipe, w.cfg)
-	for i := range 1 + w.random.IntN(3) {
+	for i := range 1 + w.random.IntN(3) + 4*min(w.cfg.PageSize, 1) {
 		w.clients = append(w.clients, &session{world: w, client: i})
 	}
-	for range 2 + w.random.IntN(6) {
+	for range 2 + w.random.IntN(6+12*min(w.cfg.PageSize, 1)) { // only a long queue is paged
 		w.busy++
 		w.turn(w.random.IntN(len(w.clients)), 2)
 	}

@@ -12,7 +12,7 @@ import (
 // A renewal here is two requests and, after a timeout, a new connection. With the
 // shortest TTL, 2 s, another package's load on two cores can make that too late.
 func described(cfg etcdserver.Config) conformance.Store {
-	return conformance.Store{Launcher: cfg, TTL: 3 * time.Second, Slack: time.Second}
+	return conformance.Store{Launcher: cfg, TTL: 3 * time.Second, Slack: time.Second, Crowds: true}
 }
 
 func TestConformance(t *testing.T) { conformance.Run(t, described(etcdserver.Config{})) }
