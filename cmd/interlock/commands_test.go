@@ -159,6 +159,8 @@ func TestBadInput(t *testing.T) {
 		"run " + secret + " -- echo ran":                               "--store URL",
 		secret:                                                         "unknown command",
 		"break":                                                        "one lock NAME",
+		"doctor now":                                                   "unknown command",
+		"doctor --store=":                                              "is empty",
 		"ls a b":                                                       "at most 1",
 		"serve --listen nowhere --data data":                           "not an address",
 		"completion tcsh":                                              "tcsh",
@@ -171,7 +173,7 @@ func TestBadInput(t *testing.T) {
 
 func TestHelpVersionAndCompletion(t *testing.T) {
 	w := onEtcd(t)
-	for _, command := range []string{"run", "ls", "break", "serve"} {
+	for _, command := range []string{"run", "ls", "break", "doctor", "serve"} {
 		p := w.start(command, "--help")
 		p.await(`Examples:\n +interlock ` + command)
 		equal(t, strings.Contains(p.exits(0), w.url), false) // it may have a password

@@ -14,6 +14,7 @@ import (
 
 // The command's own exit codes, after sysexits.h and the shell.
 const (
+	exitAtRisk      = 1
 	exitUsage       = 64
 	exitUnavailable = 69
 	exitSystem      = 71

@@ -1,11 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"os/signal"
 	"slices"
@@ -29,19 +29,8 @@ const (
 type lister struct {
 	store       storeFlag
 	json, watch bool
+	stored      bool
 	prefix      string
-}
-
-// A row is one holder or waiter. Scripts rely on its JSON form.
-type row struct {
-	Name      string    `json:"name"`
-	Kind      string    `json:"kind"`
-	Holding   bool      `json:"holding"`
-	Identity  string    `json:"identity"`
-	Token     int64     `json:"token"`
-	Since     time.Time `json:"since,omitzero"`
-	HeldSince time.Time `json:"held_since,omitzero"`
-	TraceID   string    `json:"trace_id,omitempty"`
 }
 
 func lsCommand() *cobra.Command {
@@ -49,9 +38,13 @@ func lsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls [flags] [NAME]",
 		Short: "List locks with their holders and waiters",
-		Long:  "List the locks at or below NAME, or all of them: holders first, then waiters in order.",
+		Long: `List the locks at or below NAME, or all of them: holders first, then waiters in order.
+
+With --stored, list what stays in the store instead: values, latches, set barriers,
+resized semaphores, and the records of once and cron.`,
 		Example: `  interlock ls
   interlock ls --watch orders
+  interlock ls --stored
   interlock ls --json deploy | jq -r '.[] | select(.holding).identity'`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: l.store.completeName,
@@ -59,16 +52,27 @@ func lsCommand() *cobra.Command {
 			if l.prefix, err = parsePrefix(strings.Join(args, "")); err != nil {
 				return err
 			}
-			return l.run(cmd.Context())
+			if l.stored {
+				return listing[storedRow]{l, readStored, storedTable}.run(cmd.Context())
+			}
+			return listing[row]{l, readEntries, table}.run(cmd.Context())
 		},
 	}
 	l.store.addTo(cmd)
 	cmd.Flags().BoolVar(&l.json, "json", false, "print a JSON array, on one line")
+	cmd.Flags().BoolVar(&l.stored, "stored", false, "list values, latches and set barriers instead of locks")
 	cmd.Flags().BoolVar(&l.watch, "watch", false, "print again on every change, until interrupted")
 	return cmd
 }
 
-func (l *lister) run(ctx context.Context) error {
+// A listing is a lister of one type of row.
+type listing[R comparable] struct {
+	*lister
+	rows  func(ctx context.Context, c *coord.Client, prefix string) iter.Seq2[R, error]
+	table func(rows []R, now time.Time) string
+}
+
+func (l listing[R]) run(ctx context.Context) error {
 	c, err := l.store.open(ctx)
 	if err != nil {
 		return err
@@ -85,11 +89,11 @@ func (l *lister) run(ctx context.Context) error {
 }
 
 // follow redraws a table on a terminal, and otherwise prints each new state.
-func (l *lister) follow(ctx context.Context, c *coord.Client) error {
+func (l listing[R]) follow(ctx context.Context, c *coord.Client) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	redraw := !l.json && term.IsTerminal(int(os.Stdout.Fd()))
-	var shown []row
+	var shown []R
 	for first := true; first || pause(ctx, watchEvery); first = false {
 		rows, err := l.read(ctx, c)
 		switch {
@@ -113,65 +117,47 @@ func (l *lister) follow(ctx context.Context, c *coord.Client) error {
 }
 
 // read returns the rows to show, which are never nil.
-func (l *lister) read(ctx context.Context, c *coord.Client) ([]row, error) {
+func (l listing[R]) read(ctx context.Context, c *coord.Client) ([]R, error) {
 	ctx, answered, cancel := untilSilent(ctx)
 	defer cancel()
-	rows := []row{}
-	for e, err := range c.List(ctx, l.prefix) {
+	rows := []R{}
+	for r, err := range l.rows(ctx, c, l.prefix) {
 		if err != nil {
 			return nil, err
 		}
 		answered()
-		rows = append(rows, row{e.Name, kindOf(e), e.Holding, e.Identity, e.Token, e.Since.UTC(), e.HeldSince.UTC(), e.TraceID})
+		rows = append(rows, r)
 	}
 	return rows, nil
 }
 
-func kindOf(e coord.Entry) string {
-	switch {
-	case e.Recipe != recipeRWMutex:
-		return e.Recipe
-	case e.Shared:
-		return "read"
-	}
-	return "write"
-}
-
-func (l *lister) print(before string, rows []row) (err error) {
+func (l listing[R]) print(before string, rows []R) error {
 	if l.json {
-		var encoded []byte
-		if encoded, err = json.Marshal(rows); err == nil {
-			_, err = fmt.Println(printableJSON(encoded))
-		}
-	} else {
-		_, err = fmt.Print(before, table(rows, time.Now()))
+		return printJSON(rows)
 	}
-	if err != nil {
-		return exitf(exitSystem, "cannot print the list: %v", err)
-	}
-	return nil
+	return printText(before + l.table(rows, time.Now()))
 }
 
-func table(rows []row, now time.Time) string {
+// aligned lines up columns that are separated by tabs.
+func aligned(lines string) string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "NAME\tKIND\tSTATE\tIDENTITY\tAGE\tTOKEN\tTRACE\tWAITED\tHELD")
-	for _, r := range rows {
-		state, waitEnd := "waiting", now
-		if r.Holding {
-			state, waitEnd = "holding", r.HeldSince
-		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", printable(r.Name), r.Kind, state, cmp.Or(printable(r.Identity), "-"),
-			between(r.Since, now), r.Token, cmp.Or(r.TraceID, "-"), between(r.Since, waitEnd), between(r.HeldSince, now))
-	}
+	fmt.Fprint(w, lines)
 	_ = w.Flush() // a Builder cannot fail
 	return text.String()
 }
 
-// between shows the time from start to end, or "-" if either is unknown.
-func between(start, end time.Time) string {
-	if start.IsZero() || end.IsZero() {
-		return "-"
+func printJSON[R any](rows []R) error {
+	encoded, err := json.Marshal(rows)
+	if err != nil {
+		return exitf(exitSystem, "cannot print the list: %v", err)
 	}
-	return max(end.Sub(start), 0).Round(time.Second).String()
+	return printText(printableJSON(encoded) + "\n")
+}
+
+func printText(text string) error {
+	if _, err := fmt.Print(text); err != nil {
+		return exitf(exitSystem, "cannot print the list: %v", err)
+	}
+	return nil
 }

@@ -37,7 +37,7 @@ store with --store or $INTERLOCK_STORE, or start a local one with "interlock ser
 	}
 	root.SetVersionTemplate("interlock {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, _ error) error { return maskedFlagError(cmd, os.Args[1:]) })
-	root.AddCommand(runCommand(), lsCommand(), breakCommand(), serveCommand(), &cobra.Command{
+	root.AddCommand(runCommand(), lsCommand(), breakCommand(), doctorCommand(), serveCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

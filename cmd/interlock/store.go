@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -57,18 +58,24 @@ func (f *storeFlag) resolve() (url, source string) {
 }
 
 func (f *storeFlag) open(ctx context.Context, opts ...coord.Option) (*coord.Client, error) {
-	url, source := f.resolve()
-	if url = strings.TrimSpace(url); url == "" { // as from a secret that failed to load, which must not choose other locks
-		return nil, errors.New(source + " is empty; give a URL with its scheme, or leave it out to use " + serveURL)
-	}
-	c, err := coord.Open(ctx, url, opts...)
+	c, err := f.connect(ctx, opts...)
 	if err != nil {
 		return nil, f.failure(err)
 	}
+	url, _ := f.resolve()
 	if scheme, _, _ := strings.Cut(url, "://"); strings.EqualFold(strings.TrimSpace(scheme), "mem") {
 		say("warning: a mem:// store is private to this process, so its locks keep nobody out")
 	}
 	return c, nil
+}
+
+// connect is open with the library's own errors, and no warning.
+func (f *storeFlag) connect(ctx context.Context, opts ...coord.Option) (*coord.Client, error) {
+	url, source := f.resolve()
+	if url = strings.TrimSpace(url); url == "" { // as from a secret that failed to load, which must not choose other locks
+		return nil, fmt.Errorf("%.0w%s is empty; give a URL with its scheme, or leave it out to use %s", coord.ErrInvalid, source, serveURL)
+	}
+	return coord.Open(ctx, url, opts...)
 }
 
 // failure gives an error of the store its exit code and advice.

@@ -169,7 +169,7 @@ func (st *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.
 	} else if cfg.Credentials != nil {
 		return nil, fmt.Errorf("%w: etcd: Client brings its own login; use Endpoints with WithCredentials", driver.ErrInvalid)
 	}
-	s := newSession(st.keys, startLinker(from, cfg))
+	s := newSession(st, cfg, startLinker(from, cfg))
 	err := s.begin(ctx, cfg.TTL)
 	if err == nil {
 		err = st.checkKinship(ctx, cfg, s)

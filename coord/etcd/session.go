@@ -20,6 +20,8 @@ import (
 
 // A session is a lease.
 type session struct {
+	store  *store
+	cfg    driver.SessionConfig
 	keys   layout
 	links  *linker
 	writes *batch.Sender[*write]
@@ -31,8 +33,8 @@ type session struct {
 	renewalFailed bool // the last one; only Renew touches it
 }
 
-func newSession(keys layout, links *linker) *session {
-	s := &session{keys: keys, links: links, leasing: semaphore.NewWeighted(1)}
+func newSession(st *store, cfg driver.SessionConfig, links *linker) *session {
+	s := &session{store: st, cfg: cfg, keys: st.keys, links: links, leasing: semaphore.NewWeighted(1)}
 	s.writes = batch.NewSender(writeLimits, s.send)
 	return s
 }

@@ -18,9 +18,14 @@ const walkWidth = 32 // listings in flight
 
 // Names walks the tree a level at a time. It skips what the login may not read.
 func (s *session) Names(ctx context.Context, prefix string) ([]string, error) {
+	return s.find(ctx, driver.Queue, prefix)
+}
+
+// find returns the names that have entries, or in the Barriers space those that may be set.
+func (s *session) find(ctx context.Context, space driver.Space, prefix string) ([]string, error) {
 	top := path.Join("/", s.layout.path(prefix))
 	return call(ctx, s.link, top, func() ([]string, error) {
-		w := walk{session: s, prefix: prefix, found: map[string]bool{}, next: []branch{{dir: top}}}
+		w := walk{session: s, space: space, prefix: prefix, found: map[string]bool{}, next: []branch{{dir: top}}}
 		err := s.readLatest(func() error { return w.run(ctx) })
 		return slices.Collect(maps.Keys(w.found)), err
 	})
@@ -28,6 +33,7 @@ func (s *session) Names(ctx context.Context, prefix string) ([]string, error) {
 
 type walk struct {
 	*session
+	space  driver.Space
 	prefix string
 
 	mu    sync.Mutex
@@ -62,12 +68,15 @@ func (w *walk) visit(ctx context.Context, b branch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	children, _, err := w.conn.Children(b.dir)
+	children, stat, err := w.conn.Children(b.dir)
 	if err != nil && !errors.Is(err, zk.ErrNoNode) && !errors.Is(err, zk.ErrNoAuth) {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.space == driver.Barriers && err == nil && (stat.DataLength > 0 || stat.Cversion == 0) {
+		w.add(b.dir)
+	}
 	parent, base := path.Dir(b.dir), path.Base(b.dir)
 	for _, child := range children {
 		switch n, isEntry := parseNode(child); {
@@ -76,6 +85,7 @@ func (w *walk) visit(ctx context.Context, b branch) error {
 			if child != reservedDir && dir != "/"+serverDir {
 				w.next = append(w.next, branch{dir, child == gateDir && slices.Contains(children, leaseDir)})
 			}
+		case w.space != driver.Queue:
 		case base == leaseDir && n.isLease(), base == gateDir && n.atGate() && (n.ours || b.isGate):
 			w.add(parent)
 		case n.inQueue():

@@ -9,3 +9,9 @@ type Catalog interface {
 	// record costs only that read. The latest writes of other sessions may be missing.
 	RecordNames(ctx context.Context, space Space, prefix string) ([]string, error)
 }
+
+// Lists reports whether text, as read from a key, is a name at or below prefix.
+func Lists(text, prefix string) bool {
+	clean, err := CleanName(text)
+	return err == nil && clean == text && Below(text, prefix)
+}

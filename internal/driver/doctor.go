@@ -34,7 +34,6 @@ const (
 	CheckCompaction  Check = "compaction"
 	CheckQuota       Check = "quota"
 	CheckElections   Check = "elections"
-	CheckRights      Check = "rights"
 )
 
 // A Finding is one fact about a store. No field may contain a password or token.
@@ -66,7 +65,7 @@ func (c Check) Fail(detail, fix string) Finding { return Finding{c, Failure, det
 // Quorum judges a consensus store by the number of its voting servers.
 func Quorum(voters int) Finding {
 	if voters < 3 {
-		return CheckReplication.Warn(fmt.Sprintf("the voting servers number %d, so locks stop when one does", voters), "run three or five")
+		return CheckReplication.Warn("fewer than three servers vote, so locks stop when one does", "run three or five")
 	}
 	return CheckReplication.OK(fmt.Sprintf("%d servers vote, and %d may fail", voters, (voters-1)/2))
 }
@@ -109,4 +108,22 @@ func (r Release) Lacks(fixed ...Release) bool {
 		}
 	}
 	return false
+}
+
+// NoKnownFault is the finding for a server, such as "etcd 3.7.4", that has no fault known to harm locks.
+func NoKnownFault(server string) Finding {
+	return CheckRelease.OK(server + " has no fault that is known to harm locks")
+}
+
+// AllUnread is [Check.Unread] for several checks that rest on one read.
+func AllUnread(what string, err error, fix string, checks ...Check) (findings []Finding) {
+	for _, c := range checks {
+		findings = append(findings, c.Unread(what, err, fix))
+	}
+	return findings
+}
+
+// Unasked is the finding that a cluster has more servers than the URL names.
+func Unasked(named, servers int) Finding {
+	return CheckRelease.Unknown(fmt.Sprintf("the URL names %d of %d servers, and the others were not asked", named, servers), "run this with a URL that names each")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +19,9 @@ import (
 
 // sideBySide is how many entries or names one call reads at a time.
 const sideBySide = 16
+
+// ownPrefix starts the names that the library uses for itself, which are never listed.
+const ownPrefix = "/.interlock-"
 
 // An Entry is one holder or waiter, as others see it.
 type Entry struct {
@@ -224,7 +228,12 @@ func (c *Client) List(ctx context.Context, prefix string) iter.Seq2[Entry, error
 }
 
 // Names returns the names at or below prefix that have entries, sorted.
-func (c *Client) Names(ctx context.Context, prefix string) (names []string, err error) {
+func (c *Client) Names(ctx context.Context, prefix string) ([]string, error) {
+	return c.names(ctx, prefix, driver.Session.Names)
+}
+
+// names returns what find does, sorted, and without the library's own names.
+func (c *Client) names(ctx context.Context, prefix string, find func(driver.Session, context.Context, string) ([]string, error)) (names []string, err error) {
 	if prefix, err = driver.CleanRoot(prefix); err == nil {
 		err = NewTarget(c, pingName).Err
 	}
@@ -232,14 +241,14 @@ func (c *Client) Names(ctx context.Context, prefix string) (names []string, err 
 		return nil, err
 	}
 	err = c.sessions.Do(ctx, func(ctx context.Context, store driver.Session) error {
-		names, err = store.Names(ctx, prefix)
+		names, err = find(store, ctx, prefix)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == pingName }), nil
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return strings.HasPrefix(name, ownPrefix) }), nil
 }
 
 // WatchQueue returns a Watcher of the name's entries.

@@ -57,6 +57,7 @@ type LinkConfig struct {
 // Its errors follow package driver, and wrap ErrNoSchema or ErrReadOnly if due.
 type Link interface {
 	driver.Pool
+	Inspector
 	// Do makes a call through the pool. If that fails to give a connection, or is
 	// lent and has none free, the error wraps ErrNoConnection.
 	Do(context.Context, Call) (Answer, error)

@@ -16,6 +16,8 @@ func adminChecks() []check {
 		eachLock("RequestRelease_ReachesOnlyTheHolder", quick, tries, requestRelease),
 		[]check{
 			{"Inspect_BadAndIdleNames", quick, badAndIdleNames},
+			{"Records_AreListedByNameAndKind", long, recordsAreListed},
+			{"List_HidesTheLibrarysOwnNames", quick, ownNamesAreHidden},
 			{"Break_RemovesEveryHolderAndNoWaiter", quick, breakRemovesHolders},
 			{"RequestRelease_OfAnElectionIsInvalid", quick, requestReleaseOfElection},
 		},
