@@ -152,9 +152,7 @@ func Gather[T any](ctx context.Context, c *coord.Client, name string, parties in
 	}
 
 	// Nobody withdraws a value until all have left, so until all have read it.
-	reading, cancel := m.round.arrival.Scope(ctx)
-	arrivals, err := d.target.Describe(reading, m.round.roster)
-	cancel()
+	arrivals, err := m.round.arrivals(ctx)
 	if err == nil && len(arrivals) < parties {
 		err = errPartyGone
 	}

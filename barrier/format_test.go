@@ -5,12 +5,14 @@ import (
 	"testing"
 )
 
-// These marks are format version 1.
+// All but the last of these marks are format version 1.
 func TestStoredMarks(t *testing.T) {
 	r := round{id: digest("roster")}
-	got := []string{r.note(alive, "party"), r.note(ready, "party"), r.note(failed, "party"), r.note(done, "party")}
+	p := party{digest: digest("party")}
+	got := []string{r.note(alive, p), r.note(ready, p), r.note(failed, p), r.note(done, p), r.note(over, p)}
 	want := []string{
 		"a1d0fea39ec33ff75c6836f7ad1c4da8a", "r1d0fea39ec33ff75c6836f7ad1c4da8a", "b1d0fea39ec33ff75c6836f7ad1c4da8a", "d1d0fea39ec33ff75",
+		"o1d0fea39ec33ff75c6836f7ad1c4da8a",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the marks are %q, want %q", got, want)

@@ -2,18 +2,16 @@ package barrier
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/engine"
 	"github.com/interlock/interlock/internal/engine/hold"
-	"github.com/interlock/interlock/internal/engine/session"
 )
 
 // A round is agreed on through session-bound entries alone, so that nothing
@@ -24,31 +22,26 @@ import (
 //	alive  it knows this roster; a party that died before never says so
 //	ready  it has seen all alive; once all are ready, each enters
 //	done   it has called Leave
+//	over   it has seen all done
 //
-// A party that has seen all done withdraws its arrival, but keeps its marks
-// until every arrival is gone. So a party with neither did not finish.
+// It then withdraws its arrival, but keeps its marks until every arrival is gone.
+// So a party with neither did not finish, or is dead.
 //
-// If one goes before the rest have entered, they agree on what that means. While
-// one of them is not ready nobody can have entered, so they start afresh without
-// it. Otherwise each marks the round as failed, and fails once all have.
+// If one goes while the round fills or ends, the rest agree on what that means. The
+// round is spared if one of them is not ready, as nobody can have entered and they
+// can start afresh, or if one has seen all done. Otherwise each marks it as failed,
+// and fails once all have. See settle.
 type round struct {
 	*Double
-	watcher *session.Watcher
+	census  *engine.Census
 	arrival *hold.Hold
 	marks   []*hold.Hold
-	roster  []engine.Entry
-	id      string // of the roster; rosters only lose members, so it never comes back
-	reached step   // of the latest mark
+	roster  []party
+	id      string     // of the roster; rosters only lose members, so it never comes back
+	reached step       // of the latest of marks
+	failure *hold.Hold // the mark that the round has failed, or nil
+	abandon func()     // ends a post that its caller gave up on, or is nil
 }
-
-type step string
-
-const (
-	alive  step = "a"
-	ready  step = "r"
-	done   step = "d"
-	failed step = "b"
-)
 
 var errPartyGone = fmt.Errorf("%w: a party is gone", ErrBroken)
 
@@ -61,7 +54,7 @@ func (d *Double) join(ctx context.Context, payload []byte) (*round, error) {
 		if err != nil {
 			return nil, err
 		}
-		r := &round{Double: d, watcher: d.target.WatchQueue(), arrival: arrival}
+		r := &round{Double: d, census: d.target.Census(driver.Party), arrival: arrival}
 		if err = r.fill(ctx); err == nil {
 			return r, nil
 		}
@@ -69,7 +62,7 @@ func (d *Double) join(ctx context.Context, payload []byte) (*round, error) {
 		switch {
 		case ctx.Err() != nil || !errors.Is(err, coord.ErrLost):
 			return nil, err
-		case r.reached == ready || r.reached == failed: // others may have entered
+		case r.reached == ready: // others may have entered
 			return nil, broken(err)
 		}
 	}
@@ -84,26 +77,25 @@ func (r *round) fill(ctx context.Context) error {
 	ctx, cancel := r.arrival.Scope(ctx)
 	defer cancel()
 	accepted := false
-	return r.until(ctx, func(v view) (bool, error) {
-		own := slices.IndexFunc(v.entries, func(e engine.Entry) bool { return e.ID == r.arrival.ID() })
-		if own < 0 || slices.ContainsFunc(r.marks, func(h *hold.Hold) bool { return h.Err() != nil }) {
+	return r.census.Until(ctx, func(v *engine.Roll) (bool, error) {
+		if !v.Has(r.arrival.ID()) || slices.ContainsFunc(r.marks, func(h *hold.Hold) bool { return h.Err() != nil }) {
 			return false, fmt.Errorf("%w: an entry was removed from the store", coord.ErrLost)
 		}
-		if !accepted {
-			if _, err := engine.Agreeing(v.entries[:own], r.label("")); err != nil {
+		if !accepted && v.Entries[0].ID != r.arrival.ID() {
+			if _, err := engine.Agreeing(v.Entries[:1], r.label("")); err != nil {
 				return false, err
 			}
-			accepted = true
 		}
+		accepted = true
 		return r.advance(ctx, v)
 	})
 }
 
 // advance takes the next step towards entering, and reports whether all are ready.
-func (r *round) advance(ctx context.Context, v view) (bool, error) {
-	if r.roster != nil && !r.all(v.arrived) {
-		if r.restPosted(v, ready) {
-			return false, r.concede(ctx, v)
+func (r *round) advance(ctx context.Context, v *engine.Roll) (bool, error) {
+	if r.roster != nil && !r.all(func(p party) bool { return v.Has(p.ID) }) {
+		if spared, err := r.settle(ctx, v, !r.restPosted(v, ready)); !spared {
+			return false, err
 		}
 		releaseAll(r.marks)
 		r.roster, r.marks, r.reached = nil, nil, ""
@@ -120,36 +112,47 @@ func (r *round) advance(ctx context.Context, v view) (bool, error) {
 	return r.posted(v, ready), nil
 }
 
-// concede takes the next step towards failing. It waits for the rest, since a
-// ready mark may be that of a party which is starting afresh.
-func (r *round) concede(ctx context.Context, v view) error {
-	switch {
-	case r.reached != failed:
-		return r.post(ctx, failed)
-	case r.restPosted(v, failed):
-		return errPartyGone
+// settle takes the next step towards agreeing on the round's fate, after a party has gone.
+// It reports whether the round is spared, given whether v shows a reason to spare it. That
+// reason may go with a further party. So it counts only in a view that lacks this party's
+// mark of failure: while the mark stands, another party may be failing on the strength of it.
+func (r *round) settle(ctx context.Context, v *engine.Roll, reason bool) (spared bool, err error) {
+	switch marked := r.failure != nil; {
+	case !marked && v.HasNote(r.note(failed, r.self())): // it is still being taken back
+	case !marked && reason:
+		return true, nil
+	case !marked:
+		r.failure, err = r.mark(ctx, failed)
+	case reason:
+		_ = r.failure.ReleaseWithin(0)
+		r.failure = nil
+	case r.restPosted(v, failed), r.failure.Err() != nil:
+		err = errPartyGone
 	}
-	return nil
+	return false, err
 }
 
 // adopt takes the first arrivals as the roster, if they are enough, include this
 // party, and include none of a round that is ending.
-func (r *round) adopt(v view) bool {
-	var roster []engine.Entry
-	ids, mine := "", false
-	for _, e := range v.entries {
-		if e.Label != r.label("") || len(roster) == r.parties {
-			continue
+func (r *round) adopt(v *engine.Roll) bool {
+	var first []int
+	for i := 0; i < len(v.Entries) && len(first) < r.parties; i++ {
+		if v.Entries[i].Label == r.label("") {
+			first = append(first, i)
 		}
-		if v.marked(r.note(done, e.ID)) {
-			return false
-		}
-		roster, ids, mine = append(roster, e), ids+e.ID, mine || e.ID == r.arrival.ID()
 	}
-	if !mine || len(roster) < r.parties {
+	if len(first) < r.parties || !slices.ContainsFunc(first, func(i int) bool { return v.Entries[i].ID == r.arrival.ID() }) {
 		return false
 	}
-	r.roster, r.id = roster, digest(ids)
+	var ids strings.Builder
+	roster := make([]party, len(first))
+	for n, i := range first {
+		roster[n] = party{v.Entries[i], digest(v.Entries[i].ID)}
+		if ids.WriteString(roster[n].ID); v.HasNote(r.note(done, roster[n])) {
+			return false
+		}
+	}
+	r.roster, r.id = roster, digest(ids.String())
 	return true
 }
 
@@ -157,42 +160,55 @@ func (r *round) adopt(v view) bool {
 func (r *round) attend(ctx, working context.Context) error {
 	ctx, cancel := r.arrival.Scope(ctx)
 	defer cancel()
-	allDone := func(v view) (bool, error) {
-		if !r.all(func(id string) bool { return v.arrived(id) || v.marked(r.note(done, id)) }) {
+	allDone := func(v *engine.Roll) (bool, error) {
+		switch {
+		case r.all(func(p party) bool { return v.Has(p.ID) || v.HasNote(r.note(done, p)) }):
+			return r.posted(v, done), nil
+		case !r.restPosted(v, done): // so nobody has seen all done, or ever will
 			return false, errPartyGone
 		}
-		return r.posted(v, done), nil
+		return r.settle(ctx, v, !r.all(func(p party) bool { return !v.HasNote(r.note(over, p)) }))
 	}
 
 	untilLeave, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(working, stop)()
-	if err := r.until(untilLeave, allDone); working.Err() == nil || errors.Is(err, ErrBroken) {
+	if err := r.census.Until(untilLeave, allDone); working.Err() == nil || errors.Is(err, ErrBroken) {
 		return err
 	}
 	if err := r.post(ctx, done); err != nil {
 		return err
 	}
-	return r.until(ctx, allDone)
+	if err := r.census.Until(ctx, allDone); err != nil {
+		return err
+	}
+	_ = r.post(ctx, over) // the round is complete, whatever happens now
+	return nil
 }
 
 // disband waits until every party has seen that all are done.
 func (r *round) disband() {
-	_ = r.arrival.ReleaseWithin(0) // the round is complete, whatever happens now
+	_ = r.arrival.ReleaseWithin(0)
 	// Once its marks are lost, this party can no longer help the others by waiting.
-	_ = r.until(r.marks[len(r.marks)-1].Context(), func(v view) (bool, error) {
-		return r.all(func(id string) bool { return !v.arrived(id) }), nil
+	_ = r.census.Until(r.marks[len(r.marks)-1].Context(), func(v *engine.Roll) (bool, error) {
+		return r.all(func(p party) bool { return !v.Has(p.ID) }), nil
 	})
 }
 
 // withdraw removes this party's entries. The marks stay until the arrival is gone,
 // however long that takes, so that the party never seems to be here and not ready.
 func (r *round) withdraw() {
-	r.watcher.Stop()
+	r.census.Stop()
 	gone := make(chan struct{})
 	err := r.target.Client.Sessions().Go(func() {
 		defer close(gone)
 		_ = r.arrival.ReleaseWithin(math.MaxInt64) // the wait ends with the session
+		if r.abandon != nil {
+			r.abandon()
+		}
+		if r.failure != nil {
+			r.marks = append(r.marks, r.failure)
+		}
 		releaseAll(r.marks)
 	})
 	if err == nil { // otherwise they go with the closed client's session
@@ -200,69 +216,13 @@ func (r *round) withdraw() {
 	}
 }
 
-func releaseAll(holds []*hold.Hold) { hold.ReleaseAll(hold.TidyTime, holds) }
-
-func (r *round) post(ctx context.Context, s step) error {
-	r.reached = s // first, since a mark may be stored despite an error
-	mark, err := r.target.Post(ctx, r.label(r.note(s, r.arrival.ID())), nil)
-	if err == nil {
-		r.marks = append(r.marks, mark)
+// arrivals returns the roster's entries, described, less any that are gone.
+func (r *round) arrivals(ctx context.Context) ([]engine.Entry, error) {
+	entries := make([]engine.Entry, len(r.roster))
+	for i, p := range r.roster {
+		entries[i] = p.Entry
 	}
-	return err
-}
-
-// note is the text of a party's mark. done needs no roster, so that later arrivals can read it.
-func (r *round) note(s step, party string) string {
-	if s == done {
-		return string(s) + digest(party)
-	}
-	return string(s) + digest(party) + r.id
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
-}
-
-func (r *round) all(ok func(party string) bool) bool {
-	return !slices.ContainsFunc(r.roster, func(e engine.Entry) bool { return !ok(e.ID) })
-}
-
-func (r *round) posted(v view, s step) bool {
-	return r.all(func(id string) bool { return v.marked(r.note(s, id)) })
-}
-
-// restPosted is posted for the parties that are still here.
-func (r *round) restPosted(v view, s step) bool {
-	return r.all(func(id string) bool { return !v.arrived(id) || v.marked(r.note(s, id)) })
-}
-
-// A view is the barrier's queue at one instant.
-type view struct {
-	entries    []engine.Entry
-	ids, notes map[string]bool
-}
-
-func (v view) arrived(party string) bool { return v.ids[party] }
-func (v view) marked(note string) bool   { return v.notes[note] }
-
-// until calls reached with the queue, and again whenever it changes, until that
-// reports true or an error.
-func (r *round) until(ctx context.Context, reached func(view) (bool, error)) error {
-	for {
-		entries, err := r.target.Entries(ctx, driver.Party)
-		if err != nil {
-			return err
-		}
-		v := view{entries, map[string]bool{}, map[string]bool{}}
-		for _, e := range entries {
-			v.ids[e.ID], v.notes[e.Label.Note] = true, true
-		}
-		if ok, err := reached(v); ok || err != nil {
-			return err
-		}
-		if err := r.watcher.Next(ctx); err != nil {
-			return err
-		}
-	}
+	ctx, cancel := r.arrival.Scope(ctx)
+	defer cancel()
+	return r.census.Describe(ctx, entries)
 }

@@ -13,7 +13,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -27,7 +26,7 @@ import (
 	"github.com/interlock/interlock/internal/engine/telemetry"
 )
 
-// maxIDs keeps a latch's record within the size of a value.
+// maxIDs keeps a latch that does not spill within the size of a value.
 const maxIDs = 10_000
 
 // An Option configures a [Latch]. There are none yet.
@@ -38,13 +37,6 @@ type Latch struct {
 	cell  engine.Cell
 	count int
 	probe *telemetry.Probe
-}
-
-// stored is a latch as it is stored.
-type stored struct {
-	Count int      `json:"count"` // at the start
-	Left  int      `json:"left"`
-	IDs   []string `json:"ids,omitempty"` // digests of those counted, until it opens
 }
 
 // New returns the latch called name, which opens after count events, at least
@@ -79,23 +71,41 @@ func (l *Latch) CountDownOnce(ctx context.Context, id string) error {
 }
 
 func (l *Latch) countDown(ctx context.Context, digest string) error {
-	return l.cell.Update(ctx, nil, func(old record.State) ([]byte, error) {
-		r, err := l.decode(old, nil)
-		switch {
-		case err != nil:
+	var last stored
+	var lastLife, spilledIn string // the second is set if this call wrote to buckets
+	err := l.cell.Update(ctx, nil, func(old record.State) (data []byte, err error) {
+		if last, err = l.decode(old, nil); err != nil {
 			return nil, err
-		case r.Left == 0 || slices.Contains(r.IDs, digest):
-			return nil, record.ErrUnchanged
-		case r.Left == 1:
-			r.IDs = nil
-		case digest != "" && len(r.IDs) == maxIDs:
-			return nil, fmt.Errorf("%w: the latch already remembers its limit of %d ids", coord.ErrInvalid, maxIDs)
-		case digest != "":
-			r.IDs = append(r.IDs, digest)
 		}
-		r.Left--
-		return json.Marshal(r)
+		counted := last.Left == 0 || slices.Contains(last.IDs, digest)
+		if lastLife = old.Life; !counted && digest != "" && last.Spilled > 0 {
+			if counted, err = l.buckets(l.count).have(ctx, old.Life, digest); err != nil {
+				return nil, err
+			}
+		}
+		switch {
+		case counted:
+			return nil, record.ErrUnchanged
+		case last.Left == 1 || digest == "":
+		case last.Spilled+len(last.IDs) == maxIDs:
+			return nil, fmt.Errorf("%w: the latch already remembers its limit of %d ids", coord.ErrInvalid, maxIDs)
+		case last.Spills && len(last.IDs) >= recentIDs:
+			spilledIn = old.Life
+			if err := l.buckets(l.count).add(ctx, old.Life, last.IDs); err != nil {
+				return nil, err
+			}
+			last.Spilled, last.IDs = last.Spilled+len(last.IDs), []string{digest}
+		default:
+			last.IDs = append(last.IDs, digest)
+		}
+		last.Left--
+		return last.encode()
 	})
+	// Whoever opens the latch sweeps, and so does one who may have spilled after that or after a Delete.
+	if last.Left == 0 && last.Spilled > 0 || spilledIn != "" && (last.Left == 0 || lastLife != spilledIn) {
+		_ = l.buckets(l.count).sweep(ctx) // the count stands, and Delete sweeps again
+	}
+	return err
 }
 
 // Count returns the number of events still awaited.
@@ -139,7 +149,7 @@ func (l *Latch) create(ctx context.Context) (record.State, error) {
 			if old.Exists {
 				return nil, record.ErrUnchanged
 			}
-			return json.Marshal(stored{Count: l.count, Left: l.count})
+			return begun(l.count).encode()
 		})
 		if err != nil && !errors.Is(err, coord.ErrUnknown) {
 			return state, err
@@ -150,7 +160,17 @@ func (l *Latch) create(ctx context.Context) (record.State, error) {
 // Delete removes the latch, whatever its count. Its waiters fail with
 // [coord.ErrClosed], and the next use starts afresh.
 func (l *Latch) Delete(ctx context.Context) error {
-	return errs.Wrap("delete", l.cell.Name, l.cell.Delete(ctx, nil))
+	count := l.count
+	err := l.cell.DeleteIf(ctx, nil, func(old record.State) (bool, error) {
+		if r, err := parse(old); err == nil {
+			count = max(count, r.Count)
+		}
+		return true, nil
+	})
+	if err == nil && count > recentIDs {
+		err = l.buckets(count).sweep(ctx)
+	}
+	return errs.Wrap("delete", l.cell.Name, err)
 }
 
 func (l *Latch) decode(state record.State, err error) (stored, error) {
@@ -158,14 +178,11 @@ func (l *Latch) decode(state record.State, err error) (stored, error) {
 		return stored{}, err
 	}
 	if !state.Exists {
-		return stored{Count: l.count, Left: l.count}, nil
+		return begun(l.count), nil
 	}
-	var r stored
-	switch err := json.Unmarshal(state.Data, &r); {
-	case err != nil || r.Left < 0:
-		return stored{}, fmt.Errorf("%w: the stored latch is not readable", coord.ErrMismatch)
-	case r.Count != l.count:
+	r, err := parse(state)
+	if err == nil && r.Count != l.count {
 		return stored{}, fmt.Errorf("%w: this latch has count %d, but the stored one has count %d", coord.ErrMismatch, l.count, r.Count)
 	}
-	return r, nil
+	return r, err
 }

@@ -46,6 +46,22 @@ func (c Cell) Delete(ctx context.Context, guard record.Guard) error {
 	return c.record.Delete(ctx, guard)
 }
 
+// DeleteIf is [record.Cell.DeleteIf].
+func (c Cell) DeleteIf(ctx context.Context, guard record.Guard, doomed func(record.State) (bool, error)) error {
+	if err := c.Check(); err != nil {
+		return err
+	}
+	return c.record.DeleteIf(ctx, guard, doomed)
+}
+
+// Writable is [record.Cell.Writable].
+func (c Cell) Writable(ctx context.Context) error {
+	if err := c.Check(); err != nil {
+		return err
+	}
+	return c.record.Writable(ctx)
+}
+
 // Watch yields the latest state, and then later ones, until ctx ends or a fault
 // cannot heal. That error is its last pair.
 func (c Cell) Watch(ctx context.Context) iter.Seq2[record.State, error] {

@@ -22,6 +22,7 @@ type Client struct {
 	telemetry *telemetry.Telemetry
 	cells     *record.Cells
 	cohorts   cohorts
+	takers    takers
 }
 
 // Open starts a client on store, which it owns from then on, even if it fails.

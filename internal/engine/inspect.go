@@ -250,6 +250,3 @@ func (c *Client) names(ctx context.Context, prefix string, find func(driver.Sess
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return strings.HasPrefix(name, ownPrefix) }), nil
 }
-
-// WatchQueue returns a Watcher of the name's entries.
-func (t Target) WatchQueue() *session.Watcher { return t.Client.sessions.Watch(t.queue()) }

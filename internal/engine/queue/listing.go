@@ -119,7 +119,7 @@ func (q *Queue) adopt(l Listing) {
 		q.grant(false)
 	}
 	for _, t := range listed {
-		if t.phase == Waiting && !t.promoting && !(extends && t.try) { // a try gets a listing from the front
+		if t.phase == Waiting && !t.promoting && (!extends || !t.try) { // a try gets a listing from the front
 			t.blocked()
 		}
 	}

@@ -24,6 +24,9 @@ const (
 	Latch   Use = "latch"
 	Size    Use = "size"
 	Barrier Use = "barrier"
+	IDs     Use = "ids" // some of those that a latch has counted
+	Once    Use = "once"
+	Cron    Use = "cron"
 )
 
 // A Cell is one record.
@@ -121,7 +124,7 @@ func (c Cell) Update(ctx context.Context, guard Guard, fn func(State) ([]byte, e
 		switch {
 		case err != nil:
 			return err
-		case len(data) > driver.MaxValue:
+		case len(data) > driver.MaxData:
 			return errs.TooLarge(len(data))
 		}
 		if old.stored == "" && c.use != Barrier {
@@ -138,12 +141,33 @@ func (c Cell) Update(ctx context.Context, guard Guard, fn func(State) ([]byte, e
 
 // Delete removes the cell, if it exists.
 func (c Cell) Delete(ctx context.Context, guard Guard) error {
+	return c.DeleteIf(ctx, guard, func(State) (bool, error) { return true, nil })
+}
+
+// DeleteIf removes the cell if doomed says so of the very state that is removed.
+func (c Cell) DeleteIf(ctx context.Context, guard Guard, doomed func(State) (bool, error)) error {
 	return c.change(ctx, guard, func(old State) error {
 		if old.stored == "" {
 			return nil
 		}
+		if yes, err := doomed(old); !yes || err != nil {
+			return err
+		}
 		return c.write(ctx, guard, old, stamp{}, nil)
 	})
+}
+
+// Writable returns why the store would refuse to write the cell, or nil. It asks by a
+// write that cannot apply, so that work whose result could not be kept is not begun.
+func (c Cell) Writable(ctx context.Context) error {
+	never := func() string { return stamp{use: c.use, life: NewID()}.String() }
+	err := c.sessions.Do(ctx, func(ctx context.Context, store driver.Session) error {
+		return c.swap(ctx, store, nil, driver.Swap{Old: never(), New: driver.Record{Stamp: never(), Data: []byte{}}})
+	})
+	if errors.Is(err, driver.ErrConflict) {
+		return nil
+	}
+	return err
 }
 
 // Clear makes a cell empty, and then removes it as far as the store allows. Reads of a
@@ -153,12 +177,7 @@ func (c Cell) Clear(ctx context.Context) error {
 	if err := c.Update(ctx, nil, func(State) ([]byte, error) { return nil, nil }); err != nil {
 		return err
 	}
-	_ = c.change(ctx, nil, func(old State) error {
-		if old.stored == "" || len(old.Data) > 0 {
-			return nil
-		}
-		return c.write(ctx, nil, old, stamp{}, nil)
-	})
+	_ = c.DeleteIf(ctx, nil, func(old State) (bool, error) { return len(old.Data) == 0, nil })
 	return nil
 }
 

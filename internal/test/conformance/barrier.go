@@ -27,6 +27,9 @@ func barrierChecks() []check {
 		{"Double_CutOffMemberIsTold", expiry, cutOffMemberIsTold},
 		{"Double_RoundsNeverMix", alone, roundsNeverMix},
 		{"Double_BadParties", quick, badParties},
+		{"Double_SurvivorsAgreeAsItFills", quick, survivorsAgreeAsItFills},
+		{"Double_SurvivorsAgreeAsItEnds", quick, survivorsAgreeAsItEnds},
+		{"Gather_ACrowdFinishes", alone, gatherACrowd},
 		{"Gather_GivesAllOneSlice", alone, gatherGivesOneSlice},
 		{"Gather_SurplusFormsTheNextRound", alone, gatherSurplus},
 	}

@@ -14,6 +14,7 @@ func countdownChecks() []check {
 		{"Latch_OpensAtZeroAndStaysThere", quick, latchOpensAtZero},
 		{"Latch_RepeatedIDCountsOnce", quick, repeatedIDCountsOnce},
 		{"Latch_CountsEveryCaller", long, latchCountsEveryCaller},
+		{"Latch_ManyIDsCountOnceEach", long, manyIDsCountOnceEach},
 		{"Latch_CountOutlivesItsCounter", expiry | server, countOutlivesCounter},
 		{"Latch_BadCounts", quick, badCounts},
 		{"Latch_DeleteFailsWaiters", long, deleteFailsWaiters},
@@ -60,6 +61,20 @@ func latchCountsEveryCaller(e *env) {
 	waiter.blocked(e)
 	e.ok(l.CountDown(e.ctx))
 	waiter.must(e)
+}
+
+// manyIDsCountOnceEach has more ids than a latch keeps in its own record. Each client counts them all.
+func manyIDsCountOnceEach(e *env) {
+	const ids = 80
+	clients := e.clients(3)
+	e.together(len(clients), func(ctx context.Context, c int) error {
+		l := countdown.New(clients[c], e.name, ids+1)
+		return repeat(ids, func(i int) error { return l.CountDownOnce(ctx, e.named((i+c*ids/3)%ids)) })
+	})
+	l := countdown.New(e.admin(), e.name, ids+1)
+	got(l.Count(e.ctx)).equals(e, 1)
+	e.ok(l.CountDownOnce(e.ctx, "last"))
+	e.ok(l.Wait(e.ctx))
 }
 
 func countOutlivesCounter(e *env) {

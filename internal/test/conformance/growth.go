@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/countdown"
 	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/engine"
 	"github.com/interlock/interlock/internal/test/faultproxy"
@@ -20,6 +21,7 @@ func growthChecks() []check {
 		{"Growth_SemaphoreWaiters", alone | server, paged(staysFlat(volume(150), semaphoreWaiters))},
 		{"Growth_Readers", alone | server, paged(staysFlat(volume(100), readersOneByOne))},
 		{"Growth_ClientsOfOneMutex", alone | server, paged(crowded(staysFlat(20, clientsOfOneMutex)))},
+		{"Growth_LatchIDs", alone | server, staysFlat(volume(300), latchIDs)},
 		{"Growth_MultilockMembers", alone | server, staysFlat(volume(50), multilockMembers)},
 		{"Growth_UpdatersOfOneValue", alone | server, staysFlat(20, updatersOfOneValue)},
 	}
@@ -124,6 +126,14 @@ func readersOneByOne(e *env, n int, open func() *coord.Client) func() {
 			holds[i] = e.lock(l)
 		}
 		e.release(holds...)
+	}
+}
+
+func latchIDs(e *env, n int, open func() *coord.Client) func() {
+	l := countdown.New(open(), e.name, n)
+	return func() {
+		e.ok(repeat(n, func(i int) error { return l.CountDownOnce(e.ctx, e.named(i)) }))
+		got(l.Count(e.ctx)).equals(e, 0)
 	}
 }
 

@@ -17,7 +17,7 @@ var errNoReply = errors.New("no reply")
 // A rig stands between a client and the store's own driver, for faults that hit
 // one chosen request, which a proxy cannot pick out.
 type rig struct {
-	renew, watch, enqueue, rewrite, remove, swap hook // watch covers Follow too
+	renew, watch, list, enqueue, rewrite, remove, swap hook // watch covers Follow too
 	// connect is given the events of each session, before the driver is.
 	connect func(driver.Events)
 	// ownLapses hides the store's lapses, and the URL's acceptance of them, from the engine.
@@ -149,6 +149,14 @@ func (s riggedSession) Enqueue(ctx context.Context, t driver.Topic, c driver.Cla
 		return err
 	})
 	return own, listing, err
+}
+
+func (s riggedSession) List(ctx context.Context, t driver.Topic, kind driver.Kind) (entries []driver.Entry, err error) {
+	err = s.rig.list.run(ctx, func(ctx context.Context) (err error) {
+		entries, err = s.Session.List(ctx, t, kind)
+		return err
+	})
+	return entries, err
 }
 
 func (s riggedSession) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {

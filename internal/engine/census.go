@@ -1,0 +1,213 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/engine/session"
+)
+
+// After a listing of over briskUpTo entries a client rests for entryRest for each, and
+// for twice the time that the listing took. So a crowd that keeps changing costs it a
+// bounded share of its time, which leaves room for its heartbeats.
+const (
+	briskUpTo = 32
+	entryRest = 50 * time.Microsecond
+)
+
+// A Census tells one goroutine who is in a queue. All those of a client on one name share
+// their listings, so a crowd of parties costs no more than one. It must be stopped.
+type Census struct {
+	*taker
+	watcher *session.Watcher
+}
+
+// A Roll is a queue at one instant. It is shared, and is not to be changed.
+type Roll struct {
+	Entries    []Entry
+	ids, notes map[string]bool
+}
+
+// Has reports whether an entry has the given ID.
+func (r *Roll) Has(id string) bool { return r.ids[id] }
+
+// HasNote reports whether an entry has the given note.
+func (r *Roll) HasNote(note string) bool { return r.notes[note] }
+
+// takers are a client's.
+type takers struct {
+	mu    sync.Mutex // guards the takers too
+	byKey map[takerKey]*taker
+}
+
+type takerKey struct {
+	name string
+	kind driver.Kind
+}
+
+// A taker makes the listings of one queue, one at a time.
+type taker struct {
+	target Target
+	kind   driver.Kind
+	users  int
+	next   *listing // that has not begun, or nil
+
+	listing   chan struct{} // full during a listing and the rest before it; guards notBefore
+	notBefore time.Time
+
+	describing chan struct{} // full during Describe; guards described
+	described  map[string]Entry
+}
+
+// A listing is wanted by some callers, and is abandoned when the last gives up.
+type listing struct {
+	callers int
+	abandon context.CancelFunc
+	done    chan struct{}
+	roll    *Roll
+	err     error
+}
+
+// Census starts one of t, which must be good. kind is the caller's own.
+func (t Target) Census(kind driver.Kind) *Census {
+	ts, key := &t.Client.takers, takerKey{t.Name, kind}
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.byKey == nil {
+		ts.byKey = map[takerKey]*taker{}
+	}
+	if ts.byKey[key] == nil {
+		ts.byKey[key] = &taker{target: t, kind: kind, listing: make(chan struct{}, 1), describing: make(chan struct{}, 1)}
+	}
+	ts.byKey[key].users++
+	return &Census{ts.byKey[key], t.Client.sessions.Watch(t.queue())}
+}
+
+// Stop ends the census.
+func (c *Census) Stop() {
+	c.watcher.Stop()
+	ts := &c.target.Client.takers
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if c.users--; c.users == 0 {
+		delete(ts.byKey, takerKey{c.target.Name, c.kind})
+	}
+}
+
+// Until calls reached with the queue as it is after the call, and again when that may have
+// changed, until it reports true or an error.
+func (c *Census) Until(ctx context.Context, reached func(*Roll) (bool, error)) error {
+	for {
+		roll, err := c.take(ctx)
+		if err != nil {
+			return err
+		}
+		if ok, err := reached(roll); ok || err != nil {
+			return err
+		}
+		if err := c.watcher.Next(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// take returns a listing that begins after the call.
+func (tk *taker) take(ctx context.Context) (*Roll, error) {
+	start, ts := time.Now(), &tk.target.Client.takers
+	ts.mu.Lock()
+	l := tk.next
+	if l == nil {
+		l = &listing{done: make(chan struct{})}
+		var wanted context.Context
+		wanted, l.abandon = context.WithCancel(context.Background())
+		if err := tk.target.Client.sessions.Go(func() { tk.list(wanted, l) }); err != nil {
+			ts.mu.Unlock()
+			l.abandon()
+			return nil, err
+		}
+		tk.next = l
+	}
+	l.callers++
+	ts.mu.Unlock()
+	defer func() {
+		ts.mu.Lock()
+		defer ts.mu.Unlock()
+		if l.callers--; l.callers == 0 {
+			tk.admitNoMore(l)
+			l.abandon()
+		}
+	}()
+
+	select {
+	case <-l.done:
+		return l.roll, l.err
+	case <-ctx.Done():
+		return nil, tk.target.Client.sessions.Unanswered(ctx, start)
+	}
+}
+
+// admitNoMore leaves later callers to another listing than l. The mutex is held.
+func (tk *taker) admitNoMore(l *listing) {
+	if tk.next == l {
+		tk.next = nil
+	}
+}
+
+func (tk *taker) list(ctx context.Context, l *listing) {
+	defer close(l.done)
+	tk.listing <- struct{}{}
+	defer func() { <-tk.listing }()
+	session.Sleep(ctx, time.Until(tk.notBefore))
+	tk.target.Client.takers.mu.Lock()
+	tk.admitNoMore(l)
+	tk.target.Client.takers.mu.Unlock()
+
+	begun := time.Now()
+	entries, err := tk.target.Entries(ctx, tk.kind)
+	if l.err = err; err != nil {
+		return
+	}
+	l.roll = &Roll{entries, make(map[string]bool, len(entries)), make(map[string]bool, len(entries))}
+	for _, e := range entries {
+		l.roll.ids[e.ID], l.roll.notes[e.Label.Note] = true, true
+	}
+	if len(entries) > briskUpTo { // a listing that waited out an outage earns no long rest
+		tk.notBefore = time.Now().Add(time.Duration(len(entries))*entryRest + min(2*time.Since(begun), time.Second))
+	}
+}
+
+// Describe is [Target.Describe] for entries whose payloads never change. It does not
+// read those again that the client's last call described.
+func (c *Census) Describe(ctx context.Context, entries []Entry) ([]Entry, error) {
+	select {
+	case c.describing <- struct{}{}:
+		defer func() { <-c.describing }()
+	case <-ctx.Done():
+		return nil, c.target.Client.sessions.Unanswered(ctx, time.Now())
+	}
+	known := make(map[string]Entry, len(entries))
+	var unknown []Entry
+	for _, e := range entries {
+		if earlier := c.described[e.ID]; earlier.client != "" { // otherwise a request may have replaced its data
+			known[e.ID] = earlier
+		} else {
+			unknown = append(unknown, e)
+		}
+	}
+	read, err := c.target.Describe(ctx, unknown)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range read {
+		known[e.ID] = e
+	}
+	c.described = known
+	all := make([]Entry, len(entries))
+	for i, e := range entries {
+		all[i] = known[e.ID]
+	}
+	return slices.DeleteFunc(all, func(e Entry) bool { return e.ID == "" }), nil
+}
