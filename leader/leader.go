@@ -89,19 +89,10 @@ func (e *Election[T]) Campaign(ctx context.Context, self T) (*coord.Hold, error)
 // resigns and returns its result. If ctx ends while it waits, it returns ctx.Err().
 // [coord.Client.Shutdown] ends the context of lead, and a wait, with [coord.ErrClosed].
 func (e *Election[T]) Run(ctx context.Context, self T, lead func(context.Context) error) error {
-	ctx, cancel := e.lock.UntilShutdown(ctx)
-	defer cancel()
-	for {
+	return e.lock.Serve(ctx, func(ctx context.Context) (*hold.Hold, error) {
 		h, err := e.Campaign(ctx, self)
-		if ended := errs.Ended(ctx); err != nil && ended != nil {
-			return ended
-		} else if err != nil {
-			return err
-		}
-		if err, lost := (*hold.Hold)(h).Run(ctx, lead); lost == nil {
-			return err
-		}
-	}
+		return (*hold.Hold)(h), err
+	}, lead)
 }
 
 // Leader returns the present leader's value, or [ErrNoLeader].

@@ -28,7 +28,7 @@ check() {
 
 # check_all GO_LIST_FLAGS...
 check_all() {
-	check none "$@" ./coord ./coord/memory ./mutex ./rwmutex ./semaphore ./multilock ./leader ./barrier ./countdown
+	check none "$@" ./coord ./coord/memory ./mutex ./rwmutex ./semaphore ./multilock ./leader ./barrier ./countdown ./group ./shard ./once ./cron
 	for driver in $(echo "$clients" | cut -d ' ' -f 1); do
 		check "$driver" "$@" ./mutex "./coord/$driver"
 	done

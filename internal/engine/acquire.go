@@ -22,6 +22,8 @@ type attempt struct {
 	lock     *Lock
 	sessions *session.Manager
 	vote     *Vote     // that it is part of, or nil
+	question *Question // that it asks, or nil
+	waited   bool      // for someone else
 	start    time.Time // of the wait for a ticket
 }
 
@@ -160,10 +162,13 @@ func (a *attempt) queue(ctx context.Context, s *session.Session) (*session.Ticke
 	if err != nil {
 		return nil, err
 	}
+	if a.question != nil {
+		a.question.ticket.Store(t)
+	}
 	if holds != nil {
 		defer a.detectDeadlock(s, t, draft.Meta)()
 	}
-	if err = t.Await(ctx, func() { a.linkToBlockers(s, t) }); err != nil {
+	if err = t.Await(ctx, func() { a.waited = true; a.linkToBlockers(s, t) }); err != nil {
 		return nil, a.giveUp(ctx, s, t, err)
 	}
 	return t, nil

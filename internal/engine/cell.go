@@ -5,6 +5,8 @@ import (
 	"iter"
 
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/engine/errs"
+	"github.com/interlock/interlock/internal/engine/hold"
 	"github.com/interlock/interlock/internal/engine/record"
 )
 
@@ -20,6 +22,16 @@ func (t Target) Cell(use record.Use) Cell {
 		return Cell{Target: t}
 	}
 	return Cell{t, t.Client.cells.Cell(t.Name, use)}
+}
+
+// DeleteUnder takes l, and removes the record of the given use under its name.
+func (l *Lock) DeleteUnder(ctx context.Context, use record.Use) error {
+	h, err := l.Acquire(ctx, hold.Wait)
+	if err != nil {
+		return err
+	}
+	err, _ = h.Run(ctx, func(ctx context.Context) error { return l.Cell(use).Delete(ctx, h) })
+	return errs.Wrap("delete", l.Name, err)
 }
 
 // Load is [record.Cell.Load].

@@ -39,7 +39,7 @@ func (r *Roll) HasNote(note string) bool { return r.notes[note] }
 
 // takers are a client's.
 type takers struct {
-	mu    sync.Mutex // guards the takers too
+	mu    sync.Mutex // guards their users too
 	byKey map[takerKey]*taker
 }
 
@@ -48,27 +48,15 @@ type takerKey struct {
 	kind driver.Kind
 }
 
-// A taker makes the listings of one queue, one at a time.
+// A taker makes the listings of one queue.
 type taker struct {
-	target Target
-	kind   driver.Kind
-	users  int
-	next   *listing // that has not begun, or nil
-
-	listing   chan struct{} // full during a listing and the rest before it; guards notBefore
-	notBefore time.Time
+	target   Target
+	kind     driver.Kind
+	users    int
+	listings *sharedRead[*Roll]
 
 	describing chan struct{} // full during Describe; guards described
 	described  map[string]Entry
-}
-
-// A listing is wanted by some callers, and is abandoned when the last gives up.
-type listing struct {
-	callers int
-	abandon context.CancelFunc
-	done    chan struct{}
-	roll    *Roll
-	err     error
 }
 
 // Census starts one of t, which must be good. kind is the caller's own.
@@ -80,7 +68,8 @@ func (t Target) Census(kind driver.Kind) *Census {
 		ts.byKey = map[takerKey]*taker{}
 	}
 	if ts.byKey[key] == nil {
-		ts.byKey[key] = &taker{target: t, kind: kind, listing: make(chan struct{}, 1), describing: make(chan struct{}, 1)}
+		tk := &taker{target: t, kind: kind, describing: make(chan struct{}, 1)}
+		tk.listings, ts.byKey[key] = newSharedRead(t.Client.sessions, tk.list), tk
 	}
 	ts.byKey[key].users++
 	return &Census{ts.byKey[key], t.Client.sessions.Watch(t.queue())}
@@ -101,7 +90,7 @@ func (c *Census) Stop() {
 // changed, until it reports true or an error.
 func (c *Census) Until(ctx context.Context, reached func(*Roll) (bool, error)) error {
 	for {
-		roll, err := c.take(ctx)
+		roll, err := c.listings.do(ctx)
 		if err != nil {
 			return err
 		}
@@ -114,69 +103,17 @@ func (c *Census) Until(ctx context.Context, reached func(*Roll) (bool, error)) e
 	}
 }
 
-// take returns a listing that begins after the call.
-func (tk *taker) take(ctx context.Context) (*Roll, error) {
-	start, ts := time.Now(), &tk.target.Client.takers
-	ts.mu.Lock()
-	l := tk.next
-	if l == nil {
-		l = &listing{done: make(chan struct{})}
-		var wanted context.Context
-		wanted, l.abandon = context.WithCancel(context.Background())
-		if err := tk.target.Client.sessions.Go(func() { tk.list(wanted, l) }); err != nil {
-			ts.mu.Unlock()
-			l.abandon()
-			return nil, err
-		}
-		tk.next = l
-	}
-	l.callers++
-	ts.mu.Unlock()
-	defer func() {
-		ts.mu.Lock()
-		defer ts.mu.Unlock()
-		if l.callers--; l.callers == 0 {
-			tk.admitNoMore(l)
-			l.abandon()
-		}
-	}()
-
-	select {
-	case <-l.done:
-		return l.roll, l.err
-	case <-ctx.Done():
-		return nil, tk.target.Client.sessions.Unanswered(ctx, start)
-	}
-}
-
-// admitNoMore leaves later callers to another listing than l. The mutex is held.
-func (tk *taker) admitNoMore(l *listing) {
-	if tk.next == l {
-		tk.next = nil
-	}
-}
-
-func (tk *taker) list(ctx context.Context, l *listing) {
-	defer close(l.done)
-	tk.listing <- struct{}{}
-	defer func() { <-tk.listing }()
-	session.Sleep(ctx, time.Until(tk.notBefore))
-	tk.target.Client.takers.mu.Lock()
-	tk.admitNoMore(l)
-	tk.target.Client.takers.mu.Unlock()
-
+func (tk *taker) list(ctx context.Context) (roll *Roll, rest time.Duration, err error) {
 	begun := time.Now()
 	entries, err := tk.target.Entries(ctx, tk.kind)
-	if l.err = err; err != nil {
-		return
-	}
-	l.roll = &Roll{entries, make(map[string]bool, len(entries)), make(map[string]bool, len(entries))}
+	roll = &Roll{entries, make(map[string]bool, len(entries)), make(map[string]bool, len(entries))}
 	for _, e := range entries {
-		l.roll.ids[e.ID], l.roll.notes[e.Label.Note] = true, true
+		roll.ids[e.ID], roll.notes[e.Label.Note] = true, true
 	}
 	if len(entries) > briskUpTo { // a listing that waited out an outage earns no long rest
-		tk.notBefore = time.Now().Add(time.Duration(len(entries))*entryRest + min(2*time.Since(begun), time.Second))
+		rest = time.Duration(len(entries))*entryRest + min(2*time.Since(begun), time.Second)
 	}
+	return roll, rest, err
 }
 
 // Describe is [Target.Describe] for entries whose payloads never change. It does not

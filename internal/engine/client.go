@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
+	"time"
 
 	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/engine/entry"
@@ -70,6 +73,12 @@ func (c *Client) Store() driver.Store { return c.store }
 // Sessions returns what keeps c connected, and closes it.
 func (c *Client) Sessions() *session.Manager { return c.sessions }
 
+// Logger returns the logger that c was given.
+func (c *Client) Logger() *slog.Logger { return c.cfg.Logger }
+
+// Now is the time by which c keeps schedules.
+func (c *Client) Now() time.Time { return time.Now().Add(c.cfg.ClockError).Round(0) }
+
 // A Target is a name on a client, or the reason why it cannot be used.
 type Target struct {
 	Client *Client
@@ -136,6 +145,22 @@ func (t Target) UntilShutdown(ctx context.Context) (context.Context, context.Can
 		}
 	}
 	return ctx, func() { stop(); cancel(nil) }
+}
+
+// Serve calls work under a hold from acquire, and again under a new one after each loss.
+// It returns what work returns otherwise, or why it could not have a hold.
+func (t Target) Serve(ctx context.Context, acquire func(context.Context) (*hold.Hold, error), work func(context.Context) error) error {
+	ctx, cancel := t.UntilShutdown(ctx)
+	defer cancel()
+	for {
+		h, err := acquire(ctx)
+		if err != nil {
+			return cmp.Or(errs.Ended(ctx), err)
+		}
+		if err, lost := h.Run(ctx, work); lost == nil {
+			return err
+		}
+	}
 }
 
 // Waiting is UntilShutdown for a wait, which goes on if it is under a live hold.

@@ -29,6 +29,8 @@ type Config struct {
 	IgnoreDeadlocks bool
 	Accept          driver.Accept
 	Credentials     driver.Credentials
+	// ClockError is added to the time of day, so that tests can give clients wrong clocks.
+	ClockError time.Duration
 }
 
 // An Option changes a setting of a client.

@@ -55,7 +55,9 @@ func (a *attempt) holdRefs(limit int) (refs []entry.HoldRef) {
 
 // detectable reports whether a wait in r is a wait for every conflicting entry
 // ahead. A permit can do with any of them, and a candidate has no room to list holds.
-func detectable(r entry.Recipe) bool { return r == entry.Mutex || r == entry.RWMutex }
+func detectable(r entry.Recipe) bool {
+	return slices.Contains([]entry.Recipe{entry.Mutex, entry.RWMutex, entry.Once, entry.Flight, entry.Cron}, r)
+}
 
 // detectDeadlock refuses t if it closes a cycle, until the result is called.
 func (a *attempt) detectDeadlock(s *session.Session, t *session.Ticket, meta entry.Meta) (stop func()) {

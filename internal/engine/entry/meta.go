@@ -82,15 +82,15 @@ type Draft struct {
 	Data []byte
 }
 
-// NewDraft returns an entry with a new ID. payload is a candidate's or a party's own data.
+// NewDraft returns an entry with a new ID. payload is a candidate's, a party's or a group member's own data.
 func NewDraft(label driver.Label, m Meta, payload []byte) Draft {
 	m.Format = metaFormat
 	d := Draft{Role: LabelRole(label), Meta: m}
 	switch d.Role.Recipe() {
 	case Leader: // other libraries read a candidate's data as it is
 		label.Note, d.Data = m.note(), append([]byte{}, payload...)
-	case Double:
-		d.Data = append(append(m.Encode(), '\n'), payload...)
+	case Double, Group:
+		d.Data = WithPayload(m.Encode(), payload)
 	default:
 		d.Data = m.Encode()
 	}
@@ -134,12 +134,31 @@ func MetaOf(e driver.Entry) Meta {
 
 // PayloadOf returns the recipe's own data in e.
 func PayloadOf(e driver.Entry) []byte {
-	if RoleOf(e).Kind != driver.Party {
+	if r := RoleOf(e); r.Foreign || r.Recipe() == Leader {
 		return e.Data
 	}
 	_, payload, _ := bytes.Cut(e.Data, []byte("\n"))
 	return payload
 }
+
+// WithPayload returns the line of JSON in data, followed by payload.
+func WithPayload(data, payload []byte) []byte {
+	line, _, _ := bytes.Cut(data, []byte("\n"))
+	return slices.Concat(line, []byte("\n"), payload)
+}
+
+// Replace returns data with m as its line of JSON, and any payload kept.
+func (m Meta) Replace(data []byte) []byte {
+	if _, payload, found := bytes.Cut(data, []byte("\n")); found {
+		return WithPayload(m.Encode(), payload)
+	}
+	return m.Encode()
+}
+
+// An AnswerError ends a wait without a grant. It is the payload that a holder has left in the waiter's entry.
+type AnswerError struct{ Payload []byte }
+
+func (AnswerError) Error() string { return "answered by the holder" }
 
 // IsSurplus reports whether a permit's data has the mark of [WithSurplus].
 func IsSurplus(data []byte) bool { return bytes.Contains(data, surplusMark) }

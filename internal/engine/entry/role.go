@@ -10,34 +10,14 @@ import (
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// A Recipe is a family of entries or records that work together under one name.
-type Recipe string
-
-// The recipes.
-const (
-	Mutex     Recipe = "mutex"
-	RWMutex   Recipe = "rwmutex"
-	Semaphore Recipe = "semaphore"
-	MultiLock Recipe = "multilock"
-	Leader    Recipe = "leader"
-	Barrier   Recipe = "barrier"
-	Double    Recipe = "double barrier"
-	Countdown Recipe = "countdown"
-)
-
-// Package returns the name of the recipe's package.
-func (r Recipe) Package() string {
-	if r == Double {
-		r = Barrier
-	}
-	return string(r)
-}
-
 // A Role is all that the grant rule knows of an entry.
 type Role struct {
 	Kind         driver.Kind
 	Weight, Size int
 	Foreign      bool // another library made the entry
+
+	coded Recipe // if its label has a code, and then Weight and Size are 0
+	class int
 }
 
 // RoleOf returns the role that a stored entry plays now.
@@ -54,14 +34,21 @@ func RoleOf(e driver.Entry) Role {
 }
 
 // LabelRole returns the role in which an entry with that label starts.
-func LabelRole(l driver.Label) Role { return Role{Kind: l.Kind, Weight: l.Weight, Size: l.Size} }
+func LabelRole(l driver.Label) Role {
+	if i := l.Size - firstCode; i >= 0 && i < len(coded) {
+		return Role{Kind: l.Kind, coded: coded[i], class: l.Weight}
+	}
+	return Role{Kind: l.Kind, Weight: l.Weight, Size: l.Size}
+}
 
 // Exclusive reports whether nobody can hold beside r.
 func (r Role) Exclusive() bool { return r.Kind != driver.Reader && r.Kind != driver.Permit }
 
-// Conflicts reports whether one of the two entries can keep the other waiting.
+// Conflicts reports whether one of the two entries can keep the other waiting. The members
+// of a shard set share only with those of their class, which is their number of shards.
+// Claims share with all but those, and their class is their number plus one.
 func (r Role) Conflicts(other Role) bool {
-	return r.Kind != driver.Reader || other.Kind != driver.Reader
+	return r.Kind != driver.Reader || other.Kind != driver.Reader || (r.class == other.class) == (r.coded == Claim)
 }
 
 // Limit returns the size of r's semaphore, given the stored override or 0.
@@ -74,6 +61,9 @@ func (r Role) Limit(override int) int {
 
 // Recipe returns the recipe that r belongs to.
 func (r Role) Recipe() Recipe {
+	if r.coded != "" {
+		return r.coded
+	}
 	switch r.Kind {
 	case driver.Reader, driver.Writer:
 		return RWMutex

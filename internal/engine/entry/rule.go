@@ -7,7 +7,8 @@ import "github.com/interlock/interlock/internal/driver"
 type Tally struct {
 	entries, readers, permits int
 	weight                    int
-	size                      int // that the permits agree on; 0 if none has one, and -1 if they differ
+	size                      int          // that the permits agree on; 0 if none has one, and -1 if they differ
+	classes                   map[int]bool // of the readers that have one
 }
 
 // Add counts one more entry.
@@ -15,7 +16,12 @@ func (t *Tally) Add(r Role) {
 	t.entries++
 	switch r.Kind {
 	case driver.Reader:
-		t.readers++
+		if t.readers++; r.class != 0 {
+			if t.classes == nil {
+				t.classes = map[int]bool{}
+			}
+			t.classes[r.class] = true
+		}
 	case driver.Permit:
 		t.permits++
 		t.weight += r.Weight
@@ -36,13 +42,20 @@ func (t Tally) Len() int { return t.entries }
 func (t Tally) Admits(r Role, override int) bool {
 	switch r.Kind {
 	case driver.Reader:
-		return t.readers == t.entries
+		return t.readers == t.entries && t.admitsClass(r)
 	case driver.Permit:
 		agreed := override > 0 || t.size == 0 || t.size == r.Size
 		return agreed && t.permits == t.entries && t.weight+r.Weight <= r.Limit(override)
 	default:
 		return t.entries == 0
 	}
+}
+
+func (t Tally) admitsClass(r Role) bool {
+	if r.coded == Claim {
+		return !t.classes[r.class]
+	}
+	return len(t.classes) == 0 || len(t.classes) == 1 && t.classes[r.class]
 }
 
 // Closed reports whether t admits no entry of any kind.

@@ -13,7 +13,7 @@ import (
 // Reenter returns a further hold on a grant that ctx already holds, or nil and
 // no error if there is none.
 func (a *Attempt) Reenter(ctx context.Context) (*Hold, error) {
-	if a.Lock.Kind == driver.Permit {
+	if !a.Lock.Recipe.Reenters() {
 		return nil, nil
 	}
 	for {

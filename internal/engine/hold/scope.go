@@ -6,6 +6,7 @@ import (
 	"iter"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/interlock/interlock/internal/engine/errs"
 )
@@ -128,4 +129,12 @@ func (h *Hold) Run(ctx context.Context, fn func(context.Context) error) (err, lo
 		cancel()
 	}()
 	return fn(ctx), nil
+}
+
+// Finishing returns a context in which to record work that was done under h. It ends
+// with h, or a little after ctx, which may have ended as the work did.
+func (h *Hold) Finishing(ctx context.Context) (context.Context, context.CancelFunc) {
+	finishing, cancel := context.WithCancelCause(h.ctx)
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(releaseTime, func() { cancel(context.Cause(ctx)) }) })
+	return finishing, func() { stop(); cancel(nil) }
 }

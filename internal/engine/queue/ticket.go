@@ -182,6 +182,11 @@ func (t *Ticket) read(e driver.Entry) {
 		t.meta.Surplus = true
 		t.data = t.meta.Encode()
 	}
+	if t.role.Recipe().Answers() && t.phase <= Waiting {
+		if answer := entry.PayloadOf(e); len(answer) > 0 {
+			t.fail(entry.AnswerError{Payload: answer})
+		}
+	}
 	asked, _ := entry.CutRequest(e.Data)
 	if entry.IsRevoked(e.Data) {
 		asked = entry.AskToRelease
@@ -220,9 +225,9 @@ func (t *Ticket) lasted() {
 	default:
 		t.longHeld = true
 		q.watch(t)
-		if recipe := t.role.Recipe(); recipe == entry.Leader {
+		if t.role.Recipe() == entry.Leader {
 			q.emit(ServeMailbox{t})
-		} else if recipe != entry.Double {
+		} else if t.role.Kind != driver.Party {
 			q.emit(Schedule{Timeout{HoldTimer, t}, publishHeldAfter - watchAfter})
 		}
 	}

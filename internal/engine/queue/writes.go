@@ -34,7 +34,7 @@ func (t *Ticket) Missing() bool { return t.missing }
 
 // publish stores t.meta in the entry.
 func (t *Ticket) publish() {
-	t.data = t.meta.Encode()
+	t.data = t.meta.Replace(t.data)
 	t.rewrite()
 }
 

@@ -115,6 +115,12 @@ func (t *Ticket) Await(ctx context.Context, blocked func()) error {
 	}
 }
 
+// Left reports whether t's owner is done with it.
+func (t *Ticket) Left() bool {
+	defer t.lock().unlock()
+	return t.state.Phase() == queue.Leaving
+}
+
 // Position is [queue.Ticket.Position].
 func (t *Ticket) Position() (ahead int, blockers []driver.Entry) {
 	defer t.lock().unlock()

@@ -39,11 +39,7 @@ func (t *Telemetry) startGauges(provider metric.MeterProvider) {
 }
 
 func (t *Telemetry) stopGauges() {
-	if r := t.gauges.registration; r != nil {
-		if err := r.Unregister(); err != nil {
-			otel.Handle(err)
-		}
-	}
+	unregister(t.gauges.registration)
 	observed.Delete(t)
 }
 

@@ -10,14 +10,20 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/interlock/interlock/barrier"
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/countdown"
+	"github.com/interlock/interlock/cron"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/mutex"
+	"github.com/interlock/interlock/once"
 	"github.com/interlock/interlock/semaphore"
+	"github.com/interlock/interlock/shard"
 )
 
 const jobVariable = "INTERLOCK_CONFORMANCE_JOB"
@@ -60,6 +66,21 @@ var roles = map[string]func(worker, context.Context) error{
 	"countdown": func(w worker, ctx context.Context) error {
 		return w.stay("counted", countdown.New(w.client, w.Name, w.Count).CountDown(ctx))
 	},
+	"shards": func(w worker, ctx context.Context) error {
+		return shard.New(w.client, w.Name, w.Count).Run(ctx, func(ctx context.Context, i int) error {
+			say("owns", i)
+			<-ctx.Done()
+			say("stopped", i)
+			return nil
+		})
+	},
+	"once": func(w worker, ctx context.Context) error {
+		return got(once.Do(ctx, w.client, w.Name, valued(func(context.Context) error { return w.stay("runs", nil) }))).err
+	},
+	"flight": worker.fly,
+	"cron": func(w worker, ctx context.Context) error {
+		return got(cron.New(w.client, w.Name, "@yearly").Do(ctx, time.Now(), func(context.Context) error { return w.stay("runs", nil) })).err
+	},
 	"count": func(w worker, ctx context.Context) error {
 		kind := slices.IndexFunc(counters, func(k counterKind) bool { return k.name == w.Recipe })
 		c := counters[kind].open(w.client, w.Name)
@@ -68,7 +89,7 @@ var roles = map[string]func(worker, context.Context) error{
 }
 
 func runChild(encoded string) (exitCode int) {
-	if err := work(encoded); err != nil {
+	if err := runJob(encoded); err != nil {
 		say("failed:", err)
 		return 1
 	}
@@ -76,7 +97,7 @@ func runChild(encoded string) (exitCode int) {
 	return 0
 }
 
-func work(encoded string) error {
+func runJob(encoded string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
 	w := worker{orders: bufio.NewScanner(os.Stdin)}
@@ -123,6 +144,26 @@ func (w worker) hold(ctx context.Context) error {
 	}
 	say("live")
 	return h.Release()
+}
+
+// fly has Count callers in a flight, none of which may run it, and says "flying" once all have called.
+func (w worker) fly(ctx context.Context) error {
+	var group errgroup.Group
+	var called sync.WaitGroup
+	called.Add(w.Count)
+	for range w.Count {
+		group.Go(func() error {
+			called.Done()
+			result, err := once.Flight(ctx, w.client, w.Name, func(context.Context) (string, error) { return "a second run", nil })
+			if err == nil && result != w.Other {
+				err = fmt.Errorf("got %q", result)
+			}
+			return err
+		})
+	}
+	called.Wait()
+	say("flying")
+	return group.Wait()
 }
 
 // increment adds to the count in a file, which also keeps the last token.

@@ -71,7 +71,7 @@ func singleServerChecks() []check {
 		rwmutexChecks(), semaphoreChecks(), multilockChecks(), valueChecks(), leaderChecks(),
 		barrierChecks(), countdownChecks(), raceChecks(), crashChecks(), leakChecks(),
 		breakChecks(), handoverChecks(), mistakeChecks(), serviceChecks(), graceChecks(), driverChecks(),
-		growthChecks(),
+		growthChecks(), groupChecks(), shardChecks(), onceChecks(), cronChecks(),
 	)
 }
 

@@ -23,9 +23,7 @@ type scramble struct {
 }
 
 func newScramble(e *env) *scramble {
-	if e.cluster != nil {
-		e.Skip("this check needs fake time")
-	}
+	needsFakeTime(e)
 	s := &scramble{random: rand.New(rand.NewPCG(16, 16))}
 	late := func(send request) error {
 		time.Sleep(s.upTo(time.Millisecond))

@@ -10,9 +10,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/cron"
+	"github.com/interlock/interlock/group"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/leader"
 	"github.com/interlock/interlock/mutex"
+	"github.com/interlock/interlock/once"
+	"github.com/interlock/interlock/shard"
 )
 
 func leakChecks() []check {
@@ -34,7 +38,21 @@ func noGoroutineOutlivesClose(e *env) {
 		pending = append(pending, e.begin(func() error { return use(e.ctx, l) }))
 	}
 	for _, g := range otherGates[1:] {
-		pending = append(pending, e.begin(func() error { return g.pass(e.ctx, c, e.named(g.name)) }))
+		if g.keepers == 0 { // so it is shut to begin with
+			pending = append(pending, e.begin(func() error { return g.pass(e.ctx, c, e.named(g.name)) }))
+		}
+	}
+	untilEnd := func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) }
+	for _, run := range []func() error{
+		func() error { return group.New[int](c, e.named("group")).Run(e.ctx, 0, untilEnd) },
+		func() error { return cron.New(c, e.named("cron"), "@yearly").Run(e.ctx, nil) },
+		func() error { return got(once.Flight(e.ctx, c, e.named("flight"), valued(untilEnd))).err },
+		func() error { return got(once.Flight(e.ctx, c, e.named("flight"), valued(untilEnd))).err },
+		func() error {
+			return shard.New(c, e.named("shards"), 3).Run(e.ctx, func(ctx context.Context, _ int) error { return untilEnd(ctx) })
+		},
+	} {
+		pending = append(pending, e.begin(run))
 	}
 	e.aside(mutex.New(c, e.name).Sync(ignoreLoss).Lock).must(e)
 	receive(e, follow(e, coord.NewValue[int](c, e.name).Watch(e.ctx)), "the current state")

@@ -3,13 +3,16 @@ package conformance
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/interlock/interlock/barrier"
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/countdown"
+	"github.com/interlock/interlock/cron"
 	"github.com/interlock/interlock/leader"
 	"github.com/interlock/interlock/multilock"
 	"github.com/interlock/interlock/mutex"
+	"github.com/interlock/interlock/once"
 	"github.com/interlock/interlock/rwmutex"
 	"github.com/interlock/interlock/semaphore"
 )
@@ -177,6 +180,30 @@ var otherGates = []gate{
 		_, err := barrier.Gather(ctx, c, name, 2, "mine")
 		return err
 	}),
+	running("flight", func(ctx context.Context, c *coord.Client, name string, work func() error) error {
+		_, err := once.Flight(ctx, c, name, func(context.Context) (int, error) { return 0, work() })
+		return err
+	}),
+	running("cron", func(ctx context.Context, c *coord.Client, name string, work func() error) error {
+		_, err := cron.New(c, name, "@yearly").Do(ctx, time.Now(), func(context.Context) error { return work() })
+		return err
+	}),
+}
+
+// running returns a gate that opens when the work of an earlier call ends.
+func running(name string, call func(ctx context.Context, c *coord.Client, name string, work func() error) error) gate {
+	return gate{
+		name: name, keepers: 1, waiters: 1,
+		shut: func(e *env, c *coord.Client) func() {
+			name, w := e.name, newWork(e)
+			first := e.begin(func() error { return call(e.ctx, c, name, func() error { return w.run(e.ctx) }) })
+			w.begins(e)
+			return func() { w.ends(e, nil); first.must(e) }
+		},
+		pass: func(ctx context.Context, c *coord.Client, name string) error {
+			return call(ctx, c, name, func() error { return nil })
+		},
+	}
 }
 
 // eachGate returns one check for each lock, barrier and latch.
