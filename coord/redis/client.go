@@ -64,7 +64,7 @@ func (s *scope) client(lender goredis.Options, addr string) *goredis.Client {
 			return scopedConn{conn, context.AfterFunc(s.ctx, func() { _ = conn.Close() })}, nil
 		},
 		Protocol: 2, MaxRetries: -1, ReadTimeout: -1, WriteTimeout: -1, ContextTimeoutEnabled: true,
-		PoolSize: senders, PipelinePoolSize: -1, ConnMaxIdleTime: 30 * time.Second,
+		PoolSize: maxWires, PipelinePoolSize: -1, ConnMaxIdleTime: 30 * time.Second,
 		ReadBufferSize: 8 << 10, WriteBufferSize: 8 << 10,
 		DisableIdentity: true, MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})

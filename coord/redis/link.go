@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	senders     = 8  // connections that carry commands, each opened when needed
+	maxWires    = 8  // connections that carry commands, each opened when needed
 	maxPipeline = 64 // commands in one round trip
 )
 
@@ -29,6 +29,7 @@ type link struct {
 	login    driver.Credentials
 	addr     string
 	run      atomic.Pointer[string] // the server's run_id, once the session is attached
+	wires    *wires
 	commands chan command
 	replies  atomic.Int64 // counts signs of life
 	replicas atomic.Int64 // that were connected at the last write of a record
@@ -56,11 +57,10 @@ func (s *session) newLink(addr string, patience time.Duration) *link {
 		scope: newScope(s.ctx), store: s.store, login: s.login, addr: addr,
 		commands: make(chan command), asides: map[string]*goredis.Client{},
 	}
-	server := l.options(addr)
-	l.listener = newListener(l, l.client(dialOnce(server), addr), func(m *goredis.Message) { s.deliver(l, m) })
-	client := l.client(server, addr)
-	for range senders {
-		l.running.Go(func() { l.send(client, patience) })
+	l.wires = newWires(l)
+	l.listener = newListener(l, l.client(dialOnce(l.options(addr)), addr), func(m *goredis.Message) { s.deliver(l, m) })
+	for range maxWires {
+		l.running.Go(func() { l.send(patience) })
 	}
 	return l
 }
@@ -127,10 +127,51 @@ func (l *link) do(ctx context.Context, args ...any) (*goredis.Cmd, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if target, migrated := goredis.IsAskError(c.cmd.Err()); migrated {
-		return l.aside(ctx, target, args)
+	return l.follow(ctx, c.cmd)
+}
+
+// direct is a route that saves the switches to a sender and back, if a wire is free. The price
+// is that connection if ctx ends first, so it is for requests that are seldom given up.
+func (l *link) direct(ctx context.Context, args ...any) (*goredis.Cmd, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	return l.outcome(c.cmd)
+	w := l.wires.try()
+	if w == nil {
+		return l.do(ctx, args...)
+	}
+	cmd := goredis.NewCmd(w.ctx, args...)
+	interrupt := func() { w.cancel(errClosed) }
+	stop := context.AfterFunc(ctx, interrupt)
+	err := w.client.Process(w.ctx, cmd)
+	if !stop() {
+		interrupt() // before put looks
+		l.wires.put(w)
+		return nil, ctx.Err()
+	}
+	l.judge(err)
+	l.wires.put(w)
+	return l.follow(ctx, cmd)
+}
+
+// follow returns a command's outcome, from another Cluster node if its key has moved there.
+func (l *link) follow(ctx context.Context, cmd *goredis.Cmd) (*goredis.Cmd, error) {
+	if cmd.Err() == nil {
+		return cmd, nil
+	}
+	if target, migrated := goredis.IsAskError(cmd.Err()); migrated {
+		return l.aside(ctx, target, cmd.Args())
+	}
+	return l.outcome(cmd)
+}
+
+// judge takes a command's error for a sign of life, or for the end of the link.
+func (l *link) judge(err error) {
+	if err != nil && breaksLink(err) {
+		l.drop(err)
+	} else {
+		l.replies.Add(1)
+	}
 }
 
 func (l *link) outcome(cmd *goredis.Cmd) (*goredis.Cmd, error) {
@@ -194,15 +235,23 @@ func (l *link) close() {
 	l.cancel(errClosed)
 	l.mu.Unlock()
 	l.scope.close()
+	l.wires.close()
 }
 
-func (l *link) send(client *goredis.Client, patience time.Duration) {
+func (l *link) send(patience time.Duration) {
 	for {
 		select {
 		case <-l.ctx.Done():
 			return
 		case first := <-l.commands:
-			l.exchange(client, l.gather(first), patience)
+			w := l.wires.await()
+			if w == nil {
+				first.cmd.SetErr(errClosed)
+				close(first.done)
+				return
+			}
+			l.exchange(w.client, l.gather(first), patience)
+			l.wires.put(w)
 		}
 	}
 }
@@ -232,11 +281,7 @@ func (l *link) exchange(client *goredis.Client, batch []command, patience time.D
 		if c.cmd.Err() == nil && c.cmd.Val() == nil { // never sent, as after a refused login
 			c.cmd.SetErr(failure)
 		}
-		if err := c.cmd.Err(); breaksLink(err) {
-			l.drop(err)
-		} else {
-			l.replies.Add(1)
-		}
+		l.judge(c.cmd.Err())
 		close(c.done)
 	}
 }

@@ -64,7 +64,7 @@ func (s *session) eval(ctx context.Context, l *link, send route, keys []any, ope
 	call := slices.Concat([]any{"evalsha", scriptHash, len(keys)}, keys,
 		[]any{operation, s.store.layout.channels, s.id, steps > 0, latest, s.vouchedUntil(l)}, args)
 	cmd, err := send(ctx, call...)
-	if cmd != nil && goredis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
+	if err != nil && cmd != nil && goredis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") {
 		call[0], call[1] = "eval", script
 		cmd, err = send(ctx, call...)
 	}

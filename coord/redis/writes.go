@@ -13,7 +13,16 @@ import (
 
 // Claims and removals that are made at about the same time share one call of the
 // script, and so its checks, its messages and any listing that they have in common.
-var writeLimits = batch.Limits{InFlight: senders / 2, Writes: 64, Bytes: 512 << 10}
+var writeLimits = batch.Limits{InFlight: maxWires / 2, Writes: 64, Bytes: 512 << 10}
+
+// write is run on the direct route. The engine gives up a write only after a long silence, or with its session.
+func (s *session) write(ctx context.Context, operation string, args ...any) ([]string, error) {
+	l, err := s.link(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.eval(ctx, l, l.direct, []any{s.store.layout.locksKey()}, operation, args)
+}
 
 // A claim is one caller's part of an enqueue.
 type claim struct {
@@ -58,7 +67,7 @@ func (s *session) sendClaims(ctx context.Context, group []*claim) error {
 	for _, p := range pages {
 		args = p.appendTo(args)
 	}
-	reply, err := s.run(ctx, "enqueue", args...)
+	reply, err := s.write(ctx, "enqueue", args...)
 	if err != nil || len(reply) == 0 {
 		return cmp.Or(err, errMalformed)
 	}
@@ -111,7 +120,7 @@ func (s *session) sendRemovals(ctx context.Context, group []*removal) error {
 	for _, r := range group {
 		args = append(args, r.name, r.entry.ID, digits(r.entry.Token))
 	}
-	gone, err := s.run(ctx, "remove", args...)
+	gone, err := s.write(ctx, "remove", args...)
 	for i, r := range group {
 		r.gone = slices.Contains(gone, strconv.Itoa(i))
 	}

@@ -1,11 +1,13 @@
 package redis_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -80,4 +82,26 @@ func TestMergedWritesAnswerEachCaller(t *testing.T) {
 	if scripts := do.calls("evalsha") - before; scripts > n/2 {
 		t.Errorf("%d writes took %d scripts", 2*n, scripts)
 	}
+}
+
+func TestAnAbandonedWriteCostsOnlyItsConnection(t *testing.T) {
+	c, do := standalone(t, redisserver.Config{})
+	s, heard := connect(t, c.URL(""), time.Minute)
+	expect.OK(t, s.Watch(t.Context(), queue("/q")))
+	do("client", "pause", time.Minute.Milliseconds(), "write")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	result := make(chan error, 1)
+	go func() {
+		_, _, err := s.Enqueue(ctx, queue("/other"), driver.Claim{ID: "abandoned"})
+		result <- err
+	}()
+	expect.Until(t, "the server has the write", func() bool { return strings.Contains(do("info", "clients").String(), "blocked_clients:1") })
+	cancel()
+	expect.Is(t, expect.Next(t, "the write's end", result), context.Canceled)
+
+	do("client", "unpause")
+	enqueue(t, s, "/q", "a")
+	expect.OK(t, s.Remove(t.Context(), queue("/q"), driver.Entry{ID: "a"}))
+	heard.next(t, "removed /q[a]") // and no reset
 }
