@@ -3,7 +3,7 @@ groups:
   - name: interlock
     rules:
       - alert: InterlockHoldStuck
-        expr: interlock_hold_age_seconds{interlock_recipe=~"mutex|rwmutex|semaphore|multilock"} > 15 * 60
+        expr: interlock_hold_age_seconds{interlock_recipe=~"mutex|rwmutex|semaphore|multilock|once|cron"} > 15 * 60
         labels:
           severity: warning
         annotations:
@@ -29,3 +29,13 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} has no session on {{ $labels.interlock_store }}'
           description: 'It can take no lock. Run "interlock doctor" there.'
+
+      # A set with no member left reports nothing. Alert on that as on any service that is down.
+      - alert: InterlockShardsUnowned
+        expr: interlock_shards_unowned > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value }} shards of {{ $labels.instance }} are not being worked on'
+          description: 'Their work keeps returning, which is logged, or an earlier owner has not stopped, which "interlock ls" shows.'

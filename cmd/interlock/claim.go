@@ -43,13 +43,13 @@ type claim struct {
 	permits int
 }
 
-func (c claim) wait(ctx context.Context) (*coord.Hold, error) { return c.take(ctx, coord.Locker.Lock) }
+func (c claim) wait(ctx context.Context) (grant, error) { return plain(c.take(ctx, coord.Locker.Lock)) }
+func (c claim) try(ctx context.Context) (grant, error) {
+	return plain(c.take(ctx, coord.Locker.TryLock))
+}
 
-func (c claim) try(ctx context.Context) (*coord.Hold, error) {
-	limit := max(c.client.TTL()/3, roundTripTime)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, coord.ErrUnavailable)
-	defer cancel()
-	return c.take(ctx, coord.Locker.TryLock)
+func plain(h *coord.Hold, err error) (grant, error) {
+	return grant{h, func(bool) error { return h.Release() }}, err
 }
 
 func (c claim) take(ctx context.Context, lock func(coord.Locker, context.Context) (*coord.Hold, error)) (*coord.Hold, error) {

@@ -147,6 +147,8 @@ func TestBadInput(t *testing.T) {
 		"run -n -w 1 lock -- echo ran":           "give one",
 		"run -s --permits 2 l -- echo ran":       "give one",
 		"run --permits 0 lock -- echo ran":       "1 to 1024",
+		"run --once-per 0 l -- echo ran":         "must be from",
+		"run --once-per 1h -s l -- echo ran":     "leave out -s",
 		"run -E 256 lock -- echo ran":            "0 to 255",
 		"run --ttl 0 lock -- echo ran":           "TTL",
 		"run --store= lock -- echo ran":          "scheme",

@@ -33,12 +33,25 @@ const (
 type runner struct {
 	store     storeFlag
 	ttl, wait durationFlag
+	period    durationFlag
 	nonblock  bool
 	shared    bool
 	permits   int
 	busyCode  int
 	script    string
 	name      string
+}
+
+// A request is a way to the right to run. Its context bounds only the wait.
+type request interface {
+	wait(context.Context) (grant, error)
+	try(context.Context) (grant, error)
+}
+
+// A grant is the right to run. end gives it up, and says whether the job finished under it.
+type grant struct {
+	hold *coord.Hold
+	end  func(finished bool) error
 }
 
 func runCommand() *cobra.Command {
@@ -52,11 +65,14 @@ CMD runs without a shell and inherits stdin, the environment and signals.
 $INTERLOCK_TOKEN is its fencing token. If the store is cut off, its processes
 get TERM and then KILL before the lock can pass on.
 
+With --once-per D, CMD finishes once in each period of D since 1970, however many
+machines run this line. The others wait for that run, unless -n is given, and exit 0.
+
 The exit code is that of CMD, or 64 for bad usage, 69 if the store is
 unreachable, 75 if the lock is busy, 76 if it was lost, and 126 or 127 if CMD
 cannot be run or found.`,
 		Example: `  interlock run deploy -- ./deploy.sh production
-  interlock run -n -E 0 cron/report -- make report     # skip if it runs elsewhere
+  interlock run --once-per 1h report -- make report    # in every machine's crontab
   interlock run -w 30s -s dataset -- ./train           # beside other readers
   interlock run --permits 3 builds -c 'make && make test'`,
 		ValidArgsFunction: r.store.completeName,
@@ -88,6 +104,7 @@ cannot be run or found.`,
 		return pflag.NormalizedName(cmp.Or(flockNames[name], name))
 	})
 	flags.IntVar(&r.permits, "permits", 0, "take one permit of a semaphore that has `SIZE`")
+	flags.Var(&r.period, "once-per", "run only if no run has finished in this period, such as 1h")
 	flags.IntVarP(&r.busyCode, "conflict-exit-code", "E", exitBusy, "the exit `CODE` when -n or -w fails")
 	cmd.InitDefaultHelpFlag()
 	help := flags.Lookup("help")
@@ -134,12 +151,19 @@ func (r *runner) parse(cmd *cobra.Command, args []string) (command []string, err
 		return nil, errors.New("-n and -w contradict each other; give one")
 	case r.shared && counted:
 		return nil, errors.New("-s and --permits contradict each other; give one")
+	case r.period.given && (r.shared || counted):
+		return nil, errors.New("--once-per runs one job at a time; leave out -s and --permits")
+	case r.period.given && (r.period.Duration < shortestPeriod || r.period.Duration > longestPeriod):
+		return nil, fmt.Errorf("--once-per is %v; it must be from %v to %v", r.period.Duration, shortestPeriod, longestPeriod)
 	case counted && (r.permits < 1 || r.permits > maxPermits):
 		return nil, fmt.Errorf("--permits is %d; it must be from 1 to %d", r.permits, maxPermits)
 	case r.busyCode < 0 || r.busyCode > 255:
 		return nil, fmt.Errorf("-E is %d; it must be from 0 to 255", r.busyCode)
 	}
 	r.nonblock = r.nonblock || r.wait.given && r.wait.Duration == 0
+	if r.period.given && r.nonblock && !cmd.Flags().Changed("conflict-exit-code") {
+		r.busyCode = 0 // the job is running, which is what was asked for
+	}
 	if scripted {
 		dash, args = len(args), append(args, inShell(r.script)...)
 	}
@@ -170,13 +194,13 @@ func (r *runner) run(ctx context.Context, command []string) error {
 
 func (r *runner) runLocked(ctx context.Context, j job.Job) (job.Result, error) {
 	ctx, stopWatching := cancelOnSignal(ctx, j.Signals)
-	c, hold, err := r.acquire(ctx)
+	c, g, err := r.acquire(ctx)
 	if c != nil {
 		defer hangUp(c)
 	}
 	if s := stopWatching(); s != nil {
 		if err == nil {
-			_ = hold.Release() // it guarded nothing
+			_ = g.end(false) // it guarded nothing
 		}
 		return job.KilledBy(s), nil
 	}
@@ -185,10 +209,10 @@ func (r *runner) runLocked(ctx context.Context, j job.Job) (job.Result, error) {
 	}
 
 	j.TTL = c.TTL()
-	j.Env = append(os.Environ(), fmt.Sprintf("INTERLOCK_TOKEN=%d", hold.Token()))
-	result, err := j.Run(hold)
-	if loss := hold.Release(); err == nil {
-		err = loss
+	j.Env = append(os.Environ(), fmt.Sprintf("INTERLOCK_TOKEN=%d", g.hold.Token()))
+	result, err := j.Run(g.hold)
+	if endErr := g.end(err == nil && !result.Killed()); err == nil {
+		err = endErr
 	}
 	if err != nil {
 		return result, r.jobFailure(err)
@@ -214,8 +238,8 @@ func cancelOnSignal(ctx context.Context, signals <-chan os.Signal) (_ context.Co
 }
 
 // acquire connects and takes the lock. The caller closes any client, even on an error.
-func (r *runner) acquire(ctx context.Context) (*coord.Client, *coord.Hold, error) {
-	connecting, waiting := ctx, ctx
+func (r *runner) acquire(ctx context.Context) (*coord.Client, grant, error) {
+	begun, connecting, waiting := time.Now(), ctx, ctx
 	if r.wait.Duration > 0 {
 		var cancel context.CancelFunc
 		connecting, cancel = context.WithTimeout(ctx, max(r.wait.Duration, roundTripTime))
@@ -225,29 +249,34 @@ func (r *runner) acquire(ctx context.Context) (*coord.Client, *coord.Hold, error
 	}
 	c, err := r.store.open(connecting, coord.WithSessionTTL(r.ttl.Duration))
 	if err != nil {
-		return nil, nil, err
+		return nil, grant{}, err
 	}
 	defer r.explainWait(ctx, c)()
 
-	claim := claim{client: c, name: r.name, shared: r.shared, permits: r.permits}
-	var hold *coord.Hold
+	var asked request = claim{client: c, name: r.name, shared: r.shared, permits: r.permits}
+	if r.period.given {
+		asked = newPeriod(c, r.name, r.period.Duration, begun)
+	}
+	var g grant
 	// As with flock, a free lock is taken however little time is left.
 	deadline, limited := waiting.Deadline()
 	tryFirst := r.nonblock || limited && time.Until(deadline) < roundTripTime
 	if tryFirst {
-		hold, err = claim.try(ctx)
+		trying, cancel := withPatience(ctx, max(c.TTL()/3, roundTripTime))
+		defer cancel()
+		g, err = asked.try(trying)
 	}
 	if !tryFirst || !r.nonblock && errors.Is(err, coord.ErrLocked) {
 		refusal := err
-		hold, err = claim.wait(waiting)
+		g, err = asked.wait(waiting)
 		if refusal != nil && errors.Is(err, context.DeadlineExceeded) {
 			err = refusal
 		}
 	}
 	if err != nil {
-		return c, nil, r.lockFailure(err)
+		return c, grant{}, r.lockFailure(err)
 	}
-	return c, hold, nil
+	return c, g, nil
 }
 
 // explainWait says on a terminal who holds the lock, unless stop is called soon.
@@ -272,14 +301,16 @@ func (r *runner) explainWait(ctx context.Context, c *coord.Client) (stop func())
 func (r *runner) lockFailure(err error) error {
 	timedOut := errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, coord.ErrUnavailable)
 	switch {
+	case errors.Is(err, errNotDue):
+		return &exitError{}
 	case errors.Is(err, coord.ErrLocked) || timedOut:
 		if r.busyCode == 0 {
 			return &exitError{} // the user calls this a success
 		}
-		cause := strings.Replace(explain(err), context.DeadlineExceeded.Error(), "timed out", 1)
+		cause := strings.NewReplacer(context.Canceled.Error()+": ", "", context.DeadlineExceeded.Error(), "timed out").Replace(explain(err))
 		return exitf(r.busyCode, "%s; try later, or wait longer with -w", cause)
 	case errors.Is(err, coord.ErrMismatch):
-		return exitf(exitUsage, "%s; use another name, or the same --permits as its other users", explain(err))
+		return exitf(exitUsage, "%s; use another name, or the same --permits or --once-per as its other users", explain(err))
 	}
 	return r.store.failure(err)
 }
@@ -291,6 +322,10 @@ func (r *runner) jobFailure(err error) error {
 		return exitf(exitNotFound, "%v; check the name and $PATH, or use sh -c for shell syntax", err)
 	case unstarted:
 		return exitf(exitCannotRun, "%v; it must be an executable program, or a script that starts with #!", err)
+	case errors.Is(err, errUnrecorded) && errors.Is(err, coord.ErrLost):
+		return exitf(exitLost, "%s", explain(err))
+	case errors.Is(err, errUnrecorded):
+		return r.store.failure(err)
 	case errors.Is(err, coord.ErrLost), errors.Is(err, job.ErrUnattended):
 		cause := strings.TrimPrefix(explain(err), coord.ErrLost.Error()+": ")
 		return exitf(exitLost, "lost the lock %s: %s; the job is stopped, and may be unfinished", r.name, cause)

@@ -114,3 +114,8 @@ func untilSilent(ctx context.Context) (_ context.Context, answered, cancel func(
 	timer := time.AfterFunc(requestTime, func() { end(coord.ErrUnavailable) })
 	return ctx, func() { timer.Reset(requestTime) }, func() { timer.Stop(); end(nil) }
 }
+
+// withPatience returns a context that ends after limit, and then blames the store.
+func withPatience(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, limit, coord.ErrUnavailable)
+}

@@ -48,10 +48,6 @@ func passed(check, detail string) finding { return finding{check, coord.VerdictO
 
 func brief(d time.Duration) time.Duration { return d.Round(10 * time.Microsecond) }
 
-func withPatience(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, limit, coord.ErrUnavailable)
-}
-
 func (t *trial) roundTrip(ctx context.Context) finding {
 	const check = "round-trip"
 	ctx, cancel := withPatience(ctx, requestTime)

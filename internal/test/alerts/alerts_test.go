@@ -4,7 +4,9 @@ package alerts_test
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +14,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,6 +30,7 @@ import (
 	"github.com/interlock/interlock/internal/test/expect"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/leader"
+	"github.com/interlock/interlock/shard"
 )
 
 func TestAStuckHold(t *testing.T) {
@@ -60,6 +65,27 @@ func TestASessionThatIsDown(t *testing.T) {
 		s.after(3, "InterlockSessionDown")
 		heal()
 		s.after(1)
+	})
+}
+
+func TestAShardWhoseWorkKeepsFailing(t *testing.T) {
+	play(t, func(s *service) {
+		var failing atomic.Bool
+		failing.Store(true)
+		var member sync.WaitGroup
+		s.Cleanup(member.Wait)
+		member.Go(func() {
+			_ = shard.New(s.client, "orders", 4).Run(s.Context(), func(ctx context.Context, n int) error {
+				if n > 0 || !failing.Load() {
+					<-ctx.Done()
+				}
+				return errors.New("the work has stopped")
+			})
+		})
+		s.after(4)
+		s.after(3, "InterlockShardsUnowned")
+		failing.Store(false)
+		s.after(16) // and the long holds of the others are not stuck
 	})
 }
 

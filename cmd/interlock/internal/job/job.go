@@ -39,6 +39,9 @@ type Result struct {
 	alone  bool      // the terminal's signals went to the job and not to us
 }
 
+// Killed reports whether a signal ended the job.
+func (r Result) Killed() bool { return r.signal != nil }
+
 // ErrUnattended reports a job that was killed because its caller stood still.
 var ErrUnattended = errors.New("interlock was suspended and could not renew it")
 
