@@ -22,6 +22,8 @@ type database struct {
 	poolSize int
 }
 
+func (*database) Merges() bool { return false }
+
 func (d *database) Location() driver.Location {
 	if loc := d.location.Load(); loc != nil {
 		return *loc

@@ -10,12 +10,6 @@ import (
 
 // each calls fn for each row of a plain query.
 func (l *link) each(ctx context.Context, fn func(*sql.Rows) error, query string, args ...any) error {
-	select {
-	case l.slots <- struct{}{}:
-		defer func() { <-l.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	rows, err := l.db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return classify(err)

@@ -12,16 +12,14 @@ type link struct {
 	database *database
 	accept   driver.Accept
 	db       sqlstore.DB
-	// slots keeps calls in order, and leaves room in db for the reserved connection.
-	slots  chan struct{}
-	pooled *caller
+	pooled   *caller
 
 	conn     *sql.Conn // the reserved connection, or nil
 	reserved *caller
 }
 
 func (d *database) NewLink(cfg sqlstore.LinkConfig) (_ sqlstore.Link, err error) {
-	l := &link{database: d, accept: cfg.Accept, db: d.borrowed, slots: make(chan struct{}, d.poolSize)}
+	l := &link{database: d, accept: cfg.Accept, db: d.borrowed}
 	if d.config != nil {
 		l.db, err = d.openPool(cfg)
 	} else if cfg.Credentials != nil {
@@ -34,15 +32,9 @@ func (d *database) NewLink(cfg sqlstore.LinkConfig) (_ sqlstore.Link, err error)
 	return l, nil
 }
 
-func (l *link) Connections() int { return cap(l.slots) }
+func (l *link) Connections() int { return l.database.poolSize }
 
 func (l *link) Do(ctx context.Context, c sqlstore.Call) (sqlstore.Answer, error) {
-	select {
-	case l.slots <- struct{}{}:
-		defer func() { <-l.slots }()
-	case <-ctx.Done():
-		return sqlstore.Answer{}, ctx.Err()
-	}
 	if l.database.config == nil {
 		return l.doBorrowed(ctx, c)
 	}

@@ -33,6 +33,7 @@ type database struct {
 
 	// From a connect string:
 	reread     func() (*pgxpool.Config, error)
+	rationed   bool   // it sets no size for the pool
 	searchPath string // applied to find the tables, and not sent at login, which a pooler would refuse
 
 	// From the user:
@@ -43,6 +44,8 @@ type database struct {
 	location atomic.Pointer[driver.Location] // nil until a lent DB has told
 	home     atomic.Pointer[home]
 }
+
+func (*database) Merges() bool { return true }
 
 func (d *database) Location() driver.Location {
 	if loc := d.location.Load(); loc != nil {

@@ -16,18 +16,20 @@ import (
 
 // SQLSTATE codes.
 const (
-	protocolViolation = "08P01" // PgBouncer's code for everything
-	uniqueViolation   = "23505"
-	readOnly          = "25006"
-	loginRefused      = "28000"
-	wrongPassword     = "28P01"
-	undefinedSchema   = "3F000"
-	noPrivilege       = "42501"
-	duplicateType     = "42710"
-	duplicateFunction = "42723"
-	undefinedFunction = "42883"
-	undefinedTable    = "42P01"
-	duplicateTable    = "42P07"
+	protocolViolation   = "08P01" // PgBouncer's code for everything
+	foreignKeyViolation = "23503"
+	uniqueViolation     = "23505"
+	readOnly            = "25006"
+	loginRefused        = "28000"
+	wrongPassword       = "28P01"
+	undefinedSchema     = "3F000"
+	noPrivilege         = "42501"
+	duplicateType       = "42710"
+	duplicateFunction   = "42723"
+	undefinedFunction   = "42883"
+	undefinedTable      = "42P01"
+	duplicateTable      = "42P07"
+	tooManyConnections  = "53300"
 )
 
 // lastingClasses are: unsupported, bad data, no such database, bad statement or setting, over a limit.
@@ -50,6 +52,8 @@ func classify(err error) error {
 	switch {
 	case hasCode(err, undefinedTable, undefinedFunction, undefinedSchema):
 		return fmt.Errorf("%w: %w", sqlstore.ErrNoSchema, err)
+	case hasCode(err, foreignKeyViolation): // an entry's, to its session
+		return driver.ErrExpired
 	case hasCode(err, readOnly):
 		return fmt.Errorf("%w: %w", sqlstore.ErrReadOnly, err)
 	case hasCode(err, noPrivilege):

@@ -15,6 +15,8 @@ import (
 //go:embed schema.sql
 var schema string
 
+var errCockroachDB = driver.Permanent(errors.New("the server is CockroachDB, which cannot run the procedures and triggers that interlock needs; use PostgreSQL"))
+
 // A home is the schema that has a client's tables. It is fixed once they exist.
 type home struct {
 	quoted    string
@@ -54,6 +56,9 @@ func (d *database) locate(ctx context.Context, run runner, accept driver.Accept)
 	}
 	var results []*pgconn.Result
 	err := run(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		if conn.PgConn().ParameterStatus("crdb_version") != "" {
+			return errCockroachDB
+		}
 		d.settleLocation(conn.Config())
 		var batch pgconn.Batch
 		if d.searchPath != "" {
@@ -85,7 +90,7 @@ func (d *database) locate(ctx context.Context, run runner, accept driver.Accept)
 func (d *database) install(ctx context.Context, run runner) error {
 	home := d.home.Load()
 	err := run(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		return conn.PgConn().Exec(ctx, "SET LOCAL search_path = "+home.quoted+";\n"+schema).Close()
+		return conn.PgConn().Exec(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = "+home.quoted+";\n"+schema).Close()
 	})
 	switch {
 	case err == nil || isDuplicate(err):

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,12 +18,25 @@ type inspector struct {
 func (l *link) inspector() inspector {
 	return inspector{l.db, func(ctx context.Context, t task) error {
 		conn, err := l.acquire(ctx)
+		if errors.Is(err, errCrowded) {
+			return classify(l.onceOff(ctx, t))
+		}
 		if err != nil {
 			return classify(err)
 		}
 		defer conn.Release()
 		return classify(t(ctx, conn.Conn()))
 	}}
+}
+
+// onceOff runs t on a connection of its own. On the reserved one a long query would hold up heartbeats.
+func (l *link) onceOff(ctx context.Context, t task) error {
+	conn, err := l.reserved.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return t(ctx, conn)
 }
 
 func (l *sqlLink) inspector() inspector {

@@ -15,6 +15,7 @@ type link struct {
 	db       *database
 	accept   driver.Accept
 	pool     *pgxpool.Pool
+	ration   *ration // nil unless the pool is the link's own and of the default size
 	reserved *reserved
 	listener *listener
 }
@@ -40,14 +41,18 @@ func (d *database) NewLink(cfg sqlstore.LinkConfig) (sqlstore.Link, error) {
 		}
 	}
 	l := &link{db: d, accept: cfg.Accept, pool: d.borrowed}
-	if l.pool == nil {
-		var err error
-		if l.pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
-			return nil, err
-		}
+	var err error
+	if d.rationed {
+		l.ration, err = newRation(config)
+		l.pool = l.ration.pool
+	} else if l.pool == nil {
+		l.pool, err = pgxpool.NewWithConfig(context.Background(), config)
+	}
+	if err != nil {
+		return nil, err
 	}
 	l.listener = newListener(cfg, d.qualifier)
-	l.reserved = startReserved(config, l.listener.hear, func() {
+	l.reserved = startReserved(config, l.listener.hear, l.listener.connected, func() {
 		l.resetOwnPool()
 		l.listener.deafened()
 	})
@@ -63,6 +68,9 @@ func (l *link) resetOwnPool() {
 }
 
 func (l *link) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	if l.ration != nil {
+		return l.ration.acquire(ctx)
+	}
 	if l.db.borrowed == nil {
 		return l.pool.Acquire(ctx)
 	}
@@ -102,7 +110,14 @@ func (l *link) Do(ctx context.Context, c sqlstore.Call) (sqlstore.Answer, error)
 func (l *link) DoReserved(ctx context.Context, c sqlstore.Call) (sqlstore.Answer, error) {
 	var answer sqlstore.Answer
 	err := l.reserved.do(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		answer, err = l.db.execute(ctx, conn, c)
+		if l.ration == nil || c.Routine != sqlstore.Beat {
+			answer, err = l.db.execute(ctx, conn, c)
+			return err
+		}
+		var spare int64
+		if answer, err = l.db.execute(ctx, conn, c, rider{countSpare, []any{int64(conn.PgConn().PID())}, []any{&spare}}); err == nil {
+			l.ration.counted(spare)
+		}
 		return err
 	})
 	if err != nil {

@@ -125,6 +125,14 @@ func (l *listener) tune(ctx context.Context, conn *pgx.Conn) error {
 	return err
 }
 
+// connected is called when there is a connection. Any crash from now on breaks it, but
+// there may have been one since the last was lost.
+func (l *listener) connected() {
+	if l.cfg.Unflushed() {
+		l.cfg.Events.Reset()
+	}
+}
+
 // deafened is called when the connection is lost.
 func (l *listener) deafened() {
 	l.mu.Lock()
@@ -132,7 +140,7 @@ func (l *listener) deafened() {
 	clear(l.listening)
 	clear(l.changed)
 	l.removing = nil
-	if len(l.wanted) > 0 {
+	if len(l.wanted) > 0 || l.cfg.Unflushed() {
 		clear(l.wanted)
 		l.cfg.Events.Reset()
 	}

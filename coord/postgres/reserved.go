@@ -17,6 +17,7 @@ var errLinkClosed = errors.New("the connection to the database was closed")
 // breaks off for jobs. Heartbeats are among them, so they prove that it hears.
 type reserved struct {
 	config *pgxpool.Config
+	onDial func()
 	onLoss func()
 	life   context.Context
 	stop   context.CancelFunc
@@ -41,7 +42,7 @@ type job struct {
 	err  error // set before done is closed
 }
 
-func startReserved(config *pgxpool.Config, hear func(payload string), onLoss func()) *reserved {
+func startReserved(config *pgxpool.Config, hear func(payload string), onDial, onLoss func()) *reserved {
 	config = config.Copy()
 	config.ConnConfig.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) { hear(n.Payload) }
 	// Any other handler that the user's pool has could spoil the connection on an interrupt.
@@ -49,7 +50,7 @@ func startReserved(config *pgxpool.Config, hear func(payload string), onLoss fun
 		return &pgconn.DeadlineContextWatcherHandler{Conn: conn.Conn()}
 	}
 	life, stop := context.WithCancel(context.Background())
-	r := &reserved{config: config, onLoss: onLoss, life: life, stop: stop, interrupt: func() {}}
+	r := &reserved{config: config, onDial: onDial, onLoss: onLoss, life: life, stop: stop, interrupt: func() {}}
 	r.loop.Go(r.run)
 	return r
 }
@@ -108,7 +109,9 @@ func (r *reserved) run() {
 func (r *reserved) work(jobs []*job) {
 	var broken error
 	if len(jobs) > 0 && r.conn == nil {
-		r.conn, broken = r.dial()
+		if r.conn, broken = r.dial(r.life); broken == nil {
+			r.onDial()
+		}
 	}
 	for _, j := range jobs {
 		if j.err = broken; broken == nil {
@@ -122,16 +125,16 @@ func (r *reserved) work(jobs []*job) {
 }
 
 // dial connects as the pool would.
-func (r *reserved) dial() (*pgx.Conn, error) {
+func (r *reserved) dial(ctx context.Context) (*pgx.Conn, error) {
 	config := r.config.ConnConfig.Copy()
 	if hook := r.config.BeforeConnect; hook != nil {
-		if err := hook(r.life, config); err != nil {
+		if err := hook(ctx, config); err != nil {
 			return nil, err
 		}
 	}
-	conn, err := pgx.ConnectConfig(r.life, config)
+	conn, err := pgx.ConnectConfig(ctx, config)
 	if hook := r.config.AfterConnect; err == nil && hook != nil {
-		if err = hook(r.life, conn); err != nil {
+		if err = hook(ctx, conn); err != nil {
 			r.discard(conn)
 			return nil, err
 		}

@@ -22,7 +22,8 @@ BEGIN
     CREATE INDEX ON interlock_sessions (expires_at);
 
     -- The last token of all topics whose first byte is id.
-    CREATE TABLE interlock_stripes (id integer PRIMARY KEY, token bigint NOT NULL);
+    -- A full page would be pruned at every update.
+    CREATE TABLE interlock_stripes (id integer PRIMARY KEY, token bigint NOT NULL) WITH (fillfactor = 10);
 
     CREATE TABLE interlock_entries (
         topic    bytea NOT NULL,
@@ -53,7 +54,13 @@ ALTER TABLE interlock_stripes
     ADD COLUMN IF NOT EXISTS grace     bigint, -- how long no grant is safe after that
     ADD COLUMN IF NOT EXISTS secret    text;   -- signs the news of removals
 
-CREATE INDEX IF NOT EXISTS interlock_entries_order ON interlock_entries (topic, token);
+-- Every token is positive. The condition keeps this index from plans that look for one ID.
+DO $$
+BEGIN
+    IF to_regclass('interlock_entries_order') IS NULL THEN -- IF NOT EXISTS would lock the table, and could deadlock with a release
+        CREATE INDEX interlock_entries_order ON interlock_entries (topic, token) WHERE token > 0;
+    END IF;
+END $$;
 
 INSERT INTO interlock_schema SELECT 1 WHERE NOT EXISTS (SELECT FROM interlock_schema);
 INSERT INTO interlock_stripes SELECT generate_series(0, 255), 0 ON CONFLICT DO NOTHING;
@@ -69,30 +76,37 @@ AS 'SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint';
 CREATE OR REPLACE FUNCTION interlock_notify() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     channel CONSTANT text := 'interlock_%s_' || replace(TG_TABLE_SCHEMA, '%', '%%');
-    part record;
+    gone record;
     changed bytea;
+    ids text;
     news text;
+    tag text;
+    sent text; -- an assignment costs less than PERFORM
 BEGIN
     IF TG_LEVEL = 'STATEMENT' THEN
-        FOR part IN
-            SELECT topic, string_agg(id, ' ') AS ids, n = max(n) OVER (PARTITION BY topic) AS last
-            FROM (SELECT topic, id, sum(octet_length(id) + 1) OVER (PARTITION BY topic ORDER BY id) / 6000 AS n
-                  FROM removed) numbered
-            GROUP BY topic, n ORDER BY topic, n
+        FOR gone IN
+            SELECT topic, id, (SELECT secret FROM interlock_stripes WHERE id = 0)
+            FROM (SELECT topic, id FROM removed UNION ALL SELECT NULL, NULL) ended ORDER BY topic
         LOOP
-            news := concat_ws(' ', CASE WHEN part.last THEN 'removed' ELSE 'removing' END, encode(part.topic, 'hex'), part.ids,
-                '@' || interlock_now());
-            PERFORM pg_notify(format(channel, get_byte(part.topic, 0))::name, concat(news, '#',
-                encode(sha256(convert_to(news || (SELECT secret FROM interlock_stripes WHERE id = 0), 'UTF8')), 'hex')));
+            IF ids IS NOT NULL AND (gone.topic IS DISTINCT FROM changed OR octet_length(ids) > 6000) THEN
+                news := concat_ws(' ', CASE WHEN gone.topic = changed THEN 'removing' ELSE 'removed' END, encode(changed, 'hex'), ids,
+                    '@' || interlock_now());
+                sent := pg_notify(format(channel, get_byte(changed, 0))::name,
+                    concat(news, '#', encode(sha256(convert_to(news || gone.secret, 'UTF8')), 'hex')));
+                ids := NULL;
+            END IF;
+            EXIT WHEN gone.topic IS NULL;
+            changed := gone.topic;
+            ids := concat_ws(' ', ids, gone.id);
+            tag := left(encode(sha256(changed || convert_to(gone.id, 'UTF8')), 'hex'), 16);
+            sent := pg_notify(format(channel, tag)::name, 'gone ' || tag);
         END LOOP;
-        PERFORM pg_notify(format(channel, tag)::name, 'gone ' || tag)
-        FROM (SELECT encode(substr(sha256(topic || convert_to(id, 'UTF8')), 1, 8), 'hex') AS tag FROM removed) tags;
     ELSIF TG_TABLE_NAME = 'interlock_entries' AND TG_OP = 'UPDATE' THEN
-        PERFORM pg_notify(format(channel, get_byte(OLD.topic, 0))::name,
+        sent := pg_notify(format(channel, get_byte(OLD.topic, 0))::name,
             concat_ws(' ', 'rewritten', encode(OLD.topic, 'hex'), OLD.id));
     ELSE
         changed := coalesce(NEW.topic, OLD.topic);
-        PERFORM pg_notify(format(channel, get_byte(changed, 0))::name, 'changed ' || encode(changed, 'hex'));
+        sent := pg_notify(format(channel, get_byte(changed, 0))::name, 'changed ' || encode(changed, 'hex'));
     END IF;
     RETURN NULL;
 END $$;
@@ -125,23 +139,31 @@ BEGIN
     END LOOP;
 END $$;
 
--- Makes the transaction independent of the connection's defaults. Plans are
--- cached, so none may count on a table that is small now staying small.
+-- Sets a transaction up, and says whether the connection's defaults will do for the rest.
+-- Plans are made once, so none may count on a table that is small now staying small.
+-- A bitmap scan would leave the dead entries of an index for the next scan to pass again.
+CREATE OR REPLACE FUNCTION interlock_ready() RETURNS boolean LANGUAGE sql AS $$
+    SELECT num_nulls(set_config('lock_timeout', '5s', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+            set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('jit', 'off', true)) = 0
+        AND current_setting('transaction_read_only') = 'off' AND current_setting('transaction_isolation') = 'read committed'
+        AND current_setting('synchronous_commit') <> 'off'
+$$;
+
+-- Makes the transaction independent of the connection's defaults.
 CREATE OR REPLACE PROCEDURE interlock_begin() LANGUAGE plpgsql AS $$
 BEGIN
+    IF interlock_ready() THEN RETURN; END IF;
     IF current_setting('transaction_read_only') = 'on' THEN
         RAISE read_only_sql_transaction USING MESSAGE = 'the server is read-only';
     END IF;
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        PERFORM interlock_ready();
     END IF;
     IF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
-    SET LOCAL lock_timeout = '5s';
-    SET LOCAL enable_seqscan = off;
-    SET LOCAL jit = off;
 END $$;
 
 -- Commits, and fails if statement_timeout may have ended the wait for a synchronous
@@ -278,31 +300,95 @@ BEGIN
     COMMIT;
 END $$;
 
--- The stripe stays locked until the commit, so token order is commit order.
--- p_lapse is the time of the last lapse that the caller knows of, and so waits out by itself.
-CREATE OR REPLACE PROCEDURE interlock_claim(p_topic bytea, p_id text, p_name bytea, p_data bytea, p_session text, p_epoch bigint,
-    p_lapse bigint, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+-- The next two run for every lock, where each statement, CALL or default argument shows in the rate.
+
+-- Makes entries, all or none. Their stripes, which should come in order, stay locked until the commit, so
+-- token order is commit order. p_lapse is the time of the last lapse that the caller knows of, and so waits
+-- out by itself. If the session's row is gone, the foreign key may fail instead of the outcome being -1.
+--
+-- drawn has the tokens, and alone says which entries found their queue empty. For each of the others, up to
+-- p_limits entries with a token above p_afters are listed, with the claim's place, from 0, in claims.
+CREATE OR REPLACE PROCEDURE interlock_claim_all(p_session text, p_epoch bigint, p_lapse bigint,
+    p_topics bytea[], p_ids text[], p_names bytea[], p_data bytea[], p_afters bigint[], p_limits bigint[],
+    INOUT outcome bigint, INOUT moment bigint, INOUT drawn bigint[], INOUT alone boolean[],
+    INOUT claims integer[], INOUT ids text[], INOUT tokens bigint[], INOUT revisions bigint[], INOUT contents bytea[])
+LANGUAGE plpgsql AS $$
 DECLARE
-    stripe CONSTANT integer := get_byte(p_topic, 0);
-    drawn bigint;
-    fence bigint;
+    own bigint;
+    first boolean;
+    tidy boolean;
+    swept boolean;
 BEGIN
-    CALL interlock_sweep();
-    SELECT greatest(token + 1, interlock_now()) INTO STRICT drawn FROM interlock_stripes WHERE id = stripe FOR UPDATE;
-    PERFORM FROM interlock_sessions WHERE id = p_session FOR KEY SHARE;
-    SELECT epoch INTO fence FROM interlock_sessions WHERE id = p_session AND expires_at > clock_timestamp();
-    IF NOT FOUND THEN
+    IF NOT interlock_ready() THEN CALL interlock_begin(); END IF;
+    LOOP -- a sweep is rarely due, so it comes only after an attempt has shown that
+        FOR i IN 1 .. cardinality(p_ids) LOOP
+            UPDATE interlock_stripes SET token = greatest(token + 1, interlock_now()) WHERE id = get_byte(p_topics[i], 0) RETURNING token INTO own;
+            drawn[i] := own;
+        END LOOP;
+        tidy := array_position(drawn, NULL) IS NULL;
+        IF tidy OR swept THEN
+            FOR i IN 1 .. cardinality(p_ids) LOOP
+                INSERT INTO interlock_entries (topic, id, token, session, name, data)
+                VALUES (p_topics[i], p_ids[i], drawn[i], p_session, p_names[i], p_data[i]) ON CONFLICT DO NOTHING
+                RETURNING NOT EXISTS (SELECT FROM interlock_entries WHERE topic = p_topics[i]) INTO first;
+                IF NOT FOUND THEN
+                    drawn[i] := coalesce((SELECT token FROM interlock_entries WHERE topic = p_topics[i] AND id = p_ids[i]), drawn[i]);
+                END IF;
+                alone[i] := first IS TRUE;
+            END LOOP;
+            -- The foreign key has locked the session's row, so this sees any fence that will not wait for the commit.
+            moment := interlock_now();
+            SELECT server = interlock_timeline() || '.' || tableoid AND NOT EXISTS (SELECT FROM interlock_sessions WHERE expires_at <= now()),
+                (SELECT CASE WHEN p_epoch < epoch THEN -4 WHEN lapsed_at <> p_lapse AND lapsed_at + grace > moment THEN -5 ELSE 0 END
+                 FROM interlock_sessions WHERE id = p_session AND expires_at > clock_timestamp())
+            INTO tidy, outcome FROM interlock_stripes WHERE id = 0;
+            EXIT WHEN tidy OR swept;
+        END IF;
+        ROLLBACK;
+        CALL interlock_sweep();
+        swept := true;
         outcome := -1;
-    ELSIF p_epoch < fence THEN
-        outcome := -4;
-    ELSIF EXISTS (SELECT FROM interlock_stripes WHERE id = 0 AND lapsed_at <> p_lapse AND lapsed_at + grace > interlock_now()) THEN
-        outcome := -5;
-    ELSE
-        UPDATE interlock_stripes SET token = drawn WHERE id = stripe;
-        INSERT INTO interlock_entries (topic, id, token, session, name, data)
-        VALUES (p_topic, p_id, drawn, p_session, p_name, p_data) ON CONFLICT DO NOTHING;
+        EXIT WHEN NOT EXISTS (SELECT FROM interlock_sessions WHERE id = p_session);
+    END LOOP;
+    IF outcome IS DISTINCT FROM 0 THEN
+        outcome := coalesce(outcome, -1);
+        ROLLBACK;
+        RETURN;
     END IF;
-    CALL interlock_commit();
+    IF current_setting('synchronous_standby_names') = '' THEN COMMIT; ELSE CALL interlock_commit(); END IF;
+    IF false = ANY (alone) THEN
+        PERFORM interlock_ready(), set_config('enable_sort', 'off', true);
+        SELECT array_agg(n - 1), array_agg(e.id), array_agg(e.token), array_agg(e.revision), array_agg(e.data)
+        INTO claims, ids, tokens, revisions, contents
+        FROM unnest(array_positions(alone, false)) n, LATERAL (
+            SELECT id, token, revision, data FROM interlock_entries
+            WHERE topic = p_topics[n] AND token > p_afters[n] AND token > 0 ORDER BY token LIMIT p_limits[n]) e;
+    END IF;
+    moment := interlock_now();
+END $$;
+
+-- Removes entries, and says which existed. With p_lazy the commit does not wait for the disk or a
+-- standby if all were the session's own. A crash can then bring them back, for it to remove again.
+CREATE OR REPLACE PROCEDURE interlock_release_all(p_session text, p_lazy boolean, p_topics bytea[], p_ids text[],
+    INOUT outcome bigint, INOUT moment bigint, INOUT existed boolean[]) LANGUAGE plpgsql AS $$
+DECLARE
+    holder text;
+BEGIN
+    IF NOT interlock_ready() THEN CALL interlock_begin(); END IF;
+    IF cardinality(p_ids) > 1 THEN -- the session's removal takes its entries in another order
+        PERFORM FROM interlock_sessions WHERE id = p_session FOR KEY SHARE;
+    END IF;
+    FOR i IN 1 .. cardinality(p_ids) LOOP
+        DELETE FROM interlock_entries WHERE topic = p_topics[i] AND id = p_ids[i] RETURNING session INTO holder;
+        existed[i] := FOUND;
+        IF holder <> p_session THEN p_lazy := false; END IF;
+    END LOOP;
+    IF p_lazy THEN
+        SET LOCAL synchronous_commit = off;
+        COMMIT;
+    ELSE
+        CALL interlock_commit();
+    END IF;
 END $$;
 
 CREATE OR REPLACE PROCEDURE interlock_update(p_topic bytea, p_id text, p_data bytea, p_conditional boolean, p_old bytea,
@@ -361,8 +447,18 @@ END $$;
 
 CREATE OR REPLACE PROCEDURE interlock_enqueue(p_topic bytea, p_id text, p_name bytea, p_data bytea, p_session text, p_epoch bigint,
     INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
+DECLARE
+    moment bigint;
+    numbers bigint[];
+    alone boolean[];
+    claims integer[];
+    ids text[];
+    contents bytea[];
 BEGIN
-    CALL interlock_claim(p_topic, p_id, p_name, p_data, p_session, p_epoch, 0, outcome);
+    outcome := -1;
+    IF NOT EXISTS (SELECT FROM interlock_sessions WHERE id = p_session) THEN RETURN; END IF;
+    CALL interlock_claim_all(p_session, p_epoch, 0, ARRAY[p_topic], ARRAY[p_id], ARRAY[p_name], ARRAY[p_data], '{0}', '{0}',
+        outcome, moment, numbers, alone, claims, ids, numbers, numbers, contents);
 END $$;
 
 CREATE OR REPLACE PROCEDURE interlock_rewrite(p_topic bytea, p_id text, p_data bytea, INOUT outcome bigint DEFAULT 0) LANGUAGE plpgsql AS $$
@@ -379,7 +475,7 @@ DECLARE
 BEGIN
     FOR routine IN
         SELECT oid, proname, prosrc, prokind FROM pg_proc
-        WHERE pronamespace = home::regnamespace AND proname <> 'interlock_now'
+        WHERE pronamespace = home::regnamespace AND proname NOT IN ('interlock_now', 'interlock_ready')
             AND xmin = (SELECT xmin FROM pg_proc WHERE oid = 'interlock_now'::regproc) -- made above
     LOOP
         EXECUTE format('CREATE OR REPLACE %s %I(%s) %s LANGUAGE plpgsql AS %L',

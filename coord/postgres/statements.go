@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/interlock/interlock/internal/sqlstore"
 )
@@ -18,7 +20,7 @@ type statement struct {
 	args []int
 }
 
-// A plan carries out a routine. A procedure cannot return rows, so a query
+// A plan carries out a routine. A procedure cannot return rows, so it returns arrays, or a query
 // follows it in the same round trip. The procedure must come first to be allowed
 // to commit, which frees its locks even if the rest never arrives.
 type plan struct{ procedure, query statement }
@@ -27,10 +29,15 @@ type plan struct{ procedure, query statement }
 
 const selectEntries = "SELECT id, token, revision, data FROM @interlock_entries WHERE topic = $1"
 
-const selectPage = selectEntries + " AND token > $2 ORDER BY token LIMIT nullif($3::bigint, 0)"
-
 // trailer follows any rows, and says when they were read and whether on a standby.
-var trailer = statement{sql: "SELECT @interlock_now(), current_setting('transaction_read_only') = 'on'"}
+const trailer = "SELECT @interlock_now(), current_setting('transaction_read_only') = 'on'"
+
+// A rider is a query of one row that shares the round trip of a call.
+type rider struct {
+	sql  string
+	args []any
+	dest []any
+}
 
 // pollQuery gives the topics whose mark has changed. Tokens only rise, so count,
 // highest token and revisions together differ between any two states of a queue.
@@ -65,17 +72,19 @@ var plans = map[sqlstore.Routine]plan{
 	sqlstore.Swap: {
 		procedure: statement{"CALL @interlock_swap($1, $2, $3, $4, $5, $6, $7, $8, $9)", []int{0, 1, 2, 3, 4, 5, 6, 7, 8}},
 	},
-	sqlstore.Claim: {
-		procedure: statement{"CALL @interlock_claim($1, $2, $3, $4, $5, $6, $7)", []int{0, 1, 3, 4, 5, 6, 7}},
-		query:     statement{selectEntries + " AND (id = $2 OR $3)", []int{0, 1, 2}},
+	sqlstore.ClaimAll: {
+		procedure: statement{
+			"CALL @interlock_claim_all($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)",
+			[]int{0, 1, 2, 3, 4, 5, 6, 7, 8},
+		},
 	},
-	sqlstore.ClaimPage: {
-		procedure: statement{"CALL @interlock_claim($1, $2, $3, $4, $5, $6, $7)", []int{0, 1, 3, 4, 5, 6, 7}},
-		query:     statement{"(" + selectPage + ") UNION " + selectEntries + " AND id = $4", []int{0, 8, 9, 1}},
+	sqlstore.ReleaseAll: {procedure: statement{"CALL @interlock_release_all($1, $2, $3, $4, 0, 0, NULL)", []int{0, 1, 2, 3}}},
+	sqlstore.Page: {
+		procedure: sweep,
+		query:     statement{selectEntries + " AND token > $2 AND token > 0 ORDER BY token LIMIT $3", []int{0, 1, 2}},
 	},
-	sqlstore.Page: {procedure: sweep, query: statement{selectPage, []int{0, 1, 2}}},
 	sqlstore.Ahead: {query: statement{`SELECT id, token FROM @interlock_entries
-		WHERE topic = $1 AND token <= $2 ORDER BY token DESC LIMIT $3`, []int{0, 1, 2}}},
+		WHERE topic = $1 AND token <= $2 AND token > 0 ORDER BY token DESC LIMIT $3`, []int{0, 1, 2}}},
 	sqlstore.List: {procedure: sweep, query: statement{selectEntries, []int{0}}},
 	sqlstore.Names: {
 		procedure: sweep,
@@ -89,26 +98,41 @@ var plans = map[sqlstore.Routine]plan{
 
 // execute makes a call in one round trip. It binds the arguments of unnamed
 // statements, whatever conn's query mode, and so works through any pooler.
-func (d *database) execute(ctx context.Context, conn *pgx.Conn, c sqlstore.Call) (answer sqlstore.Answer, err error) {
-	p, home := plans[c.Routine], d.qualifier()
-	var batch pgconn.Batch
-	p.procedure.addTo(&batch, home, c.Args)
-	if p.query.addTo(&batch, home, c.Args); c.Routine.Rows {
-		trailer.addTo(&batch, home, nil)
+func (d *database) execute(ctx context.Context, conn *pgx.Conn, c sqlstore.Call, riders ...rider) (answer sqlstore.Answer, err error) {
+	var onStandby bool
+	if c.Routine.Rows {
+		riders = append(riders, rider{sql: trailer, dest: []any{&answer.Time, &onStandby}})
 	}
-	results := conn.PgConn().ExecBatch(ctx, &batch)
+	p, b := plans[c.Routine], batch{types: conn.TypeMap(), home: d.qualifier()}
+	b.add(p.procedure.sql, p.procedure.pick(c.Args))
+	b.add(p.query.sql, p.query.pick(c.Args))
+	for _, r := range riders {
+		b.add(r.sql, r.args)
+	}
+	if b.err != nil {
+		return answer, b.err
+	}
+	results := conn.PgConn().ExecBatch(ctx, &b.Batch)
+	read := func(each func(sqlstore.Row) error) {
+		if err == nil {
+			err = readResult(conn, results, each)
+		}
+	}
 
-	answered, onStandby := !c.Routine.Outcome, false
+	answered := !c.Routine.Outcome
 	if p.procedure.sql != "" {
-		err = readResult(conn, results, func(row sqlstore.Row) error {
-			answered = true
+		read(func(row sqlstore.Row) error {
+			if answered = true; c.Routine.Arrays {
+				return c.Row(restOfRow{row, []any{&answer.Outcome, &answer.Time}})
+			}
 			return row.Scan(&answer.Outcome)
 		})
 	}
-	if err == nil && c.Routine.Rows {
-		if err = readResult(conn, results, c.Row); err == nil {
-			err = readResult(conn, results, func(row sqlstore.Row) error { return row.Scan(&answer.Time, &onStandby) })
-		}
+	if c.Routine.Rows {
+		read(c.Row)
+	}
+	for _, r := range riders {
+		read(func(row sqlstore.Row) error { return row.Scan(r.dest...) })
 	}
 	switch closeErr := results.Close(); {
 	case closeErr != nil:
@@ -123,19 +147,57 @@ func (d *database) execute(ctx context.Context, conn *pgx.Conn, c sqlstore.Call)
 
 var errNoResult = errors.New("the server's answer lacks a result")
 
-func (s statement) addTo(batch *pgconn.Batch, home string, args []any) {
-	if s.sql == "" {
+// A restOfRow is a row without its first columns, which go to head.
+type restOfRow struct {
+	row  sqlstore.Row
+	head []any
+}
+
+func (r restOfRow) Scan(dest ...any) error { return r.row.Scan(slices.Concat(r.head, dest)...) }
+
+func (s statement) pick(args []any) []any {
+	picked := make([]any, len(s.args))
+	for i, position := range s.args {
+		picked[i] = args[position]
+	}
+	return picked
+}
+
+// A batch is the statements of one round trip.
+type batch struct {
+	pgconn.Batch
+	types *pgtype.Map
+	home  string
+	err   error
+}
+
+func (b *batch) add(sql string, args []any) {
+	if sql == "" {
 		return
 	}
-	values, formats := make([][]byte, len(s.args)), make([]int16, len(s.args))
-	for i, position := range s.args {
-		if raw, ok := args[position].([]byte); ok {
-			values[i], formats[i] = raw, pgx.BinaryFormatCode
-		} else {
-			values[i] = fmt.Append([]byte{}, args[position]) // nil would be NULL
+	values, formats := make([][]byte, len(args)), make([]int16, len(args))
+	for i, arg := range args {
+		formats[i] = pgx.BinaryFormatCode
+		switch arg := arg.(type) {
+		case []byte:
+			values[i] = arg
+		case [][]byte:
+			values[i] = b.encode(pgtype.ByteaArrayOID, arg)
+		case []string:
+			values[i] = b.encode(pgtype.TextArrayOID, arg)
+		case []int64:
+			values[i] = b.encode(pgtype.Int8ArrayOID, arg)
+		default:
+			values[i], formats[i] = fmt.Append([]byte{}, arg), pgx.TextFormatCode // nil would be NULL
 		}
 	}
-	batch.ExecParams(strings.ReplaceAll(s.sql, "@", home), values, nil, formats, []int16{pgx.BinaryFormatCode})
+	b.ExecParams(strings.ReplaceAll(sql, "@", b.home), values, nil, formats, []int16{pgx.BinaryFormatCode})
+}
+
+func (b *batch) encode(oid uint32, array any) []byte {
+	value, err := b.types.Encode(oid, pgx.BinaryFormatCode, array, nil)
+	b.err = errors.Join(b.err, err)
+	return value
 }
 
 func readResult(conn *pgx.Conn, results *pgconn.MultiResultReader, each func(sqlstore.Row) error) error {

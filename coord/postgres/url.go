@@ -116,7 +116,7 @@ func newDatabase(text string, accept driver.Accept) (*database, error) {
 	if settings["application_name"] == "" {
 		settings["application_name"] = "interlock"
 	}
-	if !strings.Contains(text, "pool_max_conns") {
+	if d.rationed = !strings.Contains(text, "pool_max_conns"); d.rationed {
 		config.MaxConns = sqlstore.PoolSize
 	}
 	conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // even of one host

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/lane"
 )
 
 // An Inspector answers an operator's questions, by plain queries through the pool.
@@ -17,6 +18,10 @@ func (s *session) RecordNames(ctx context.Context, space driver.Space, prefix st
 	l := s.currentLine()
 	ctx, cancel := within(ctx, l.life)
 	defer cancel()
+	if err := l.pooled.Acquire(ctx, lane.Other); err != nil {
+		return nil, err
+	}
+	defer l.pooled.Release(lane.Other)
 	return l.link.RecordNames(ctx, space, prefix)
 }
 

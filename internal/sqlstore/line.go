@@ -21,6 +21,7 @@ type line struct {
 	link     Link
 	sockets  *Sockets
 	life     context.Context
+	pooled   *lane.Limiter // for turns on the pool
 	reserved *lane.Limiter // for turns on the reserved connection
 
 	mu    sync.Mutex
@@ -28,31 +29,34 @@ type line struct {
 	tasks sync.WaitGroup
 }
 
-func (s *store) newLine(cfg driver.SessionConfig) (*line, error) {
+func (s *session) newLine() (*line, error) {
 	life, end := context.WithCancel(context.Background())
-	sockets := &Sockets{life: life, open: map[*socket]struct{}{}}
-	link, err := s.NewLink(LinkConfig{
-		SessionConfig: cfg, Sockets: sockets, Serial: int(s.links.Add(1) - 1),
-		SawTime: func(micros int64) { s.witness.Pushed(cfg.Events, micros) }, Secret: s.witness.signingSecret,
+	sockets, w := &Sockets{life: life, open: map[*socket]struct{}{}}, &s.store.witness
+	link, err := s.store.NewLink(LinkConfig{
+		SessionConfig: s.cfg, Sockets: sockets, Serial: int(s.store.links.Add(1) - 1), Unflushed: s.unflushed.Load,
+		SawTime: func(micros int64) { w.Pushed(s.cfg.Events, micros) }, Secret: w.signingSecret,
 	})
 	if err != nil {
 		end()
 		return nil, err
 	}
-	return &line{link: link, sockets: sockets, life: life, end: end, reserved: lane.New(1)}, nil
+	return &line{link: link, sockets: sockets, life: life, end: end, pooled: lane.New(link.Connections()), reserved: lane.New(1)}, nil
 }
 
 // do makes a call through the pool, or else on the reserved connection. So neither a
 // pool that its owner has used up nor a login that no longer works keeps a lock taken.
-func (l *line) do(ctx context.Context, c Call) (Answer, error) {
+func (l *line) do(ctx context.Context, c Call) (answer Answer, err error) {
 	bound, cancel := within(ctx, l.life)
 	defer cancel()
-	answer, err := l.link.Do(bound, c)
+	class := lane.Other
+	if driver.IsUrgent(ctx) {
+		class = lane.News
+	}
+	if err = l.pooled.Acquire(bound, class); err == nil {
+		defer l.pooled.Release(class)
+		answer, err = l.link.Do(bound, c)
+	}
 	if errors.Is(err, ErrNoConnection) && !errors.Is(err, ErrReadOnly) && bound.Err() == nil {
-		class := lane.Other
-		if driver.IsUrgent(ctx) {
-			class = lane.News
-		}
 		answer, err = l.doReserved(bound, class, c)
 	}
 	if !driver.IsDefinite(err) && ctx.Err() == nil && l.life.Err() != nil {

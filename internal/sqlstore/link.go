@@ -36,6 +36,8 @@ var ErrNoConnection = errors.New("no connection")
 // A Database is one configured server.
 type Database interface {
 	Location() driver.Location
+	// Merges reports whether it has the routines ClaimAll and ReleaseAll, and so needs no Claim.
+	Merges() bool
 	// NewLink does no I/O.
 	NewLink(LinkConfig) (Link, error)
 }
@@ -49,6 +51,9 @@ type LinkConfig struct {
 	SawTime func(micros int64)
 	// Secret returns what the server signs its news with, or "".
 	Secret func() string
+	// Unflushed reports whether the session has made releases that a crash could undo. A
+	// [Notifier] must then report Reset after any crash, so that they are made again.
+	Unflushed func() bool
 	// Serial counts the database's earlier links, for trying hosts in turn.
 	Serial int
 }
@@ -58,8 +63,8 @@ type LinkConfig struct {
 type Link interface {
 	driver.Pool
 	Inspector
-	// Do makes a call through the pool. If that fails to give a connection, or is
-	// lent and has none free, the error wraps ErrNoConnection.
+	// Do makes a call through the pool, at most Connections at a time. If that fails to
+	// give a connection, or is lent and has none free, the error wraps ErrNoConnection.
 	Do(context.Context, Call) (Answer, error)
 	// DoReserved is Do on the reserved connection. Calls never overlap.
 	DoReserved(context.Context, Call) (Answer, error)
@@ -90,9 +95,9 @@ type Notifier interface {
 // A Call is one use of a routine.
 type Call struct {
 	Routine Routine
-	// Args are int64, bool, string or non-nil []byte.
+	// Args are int64, bool, string or non-nil []byte, or for a routine with Arrays slices of those but bool.
 	Args []any
-	// Row is called for each row of a routine that has rows.
+	// Row is called for each row of a routine that has rows, or once with its arrays.
 	Row func(Row) error
 }
 
@@ -107,10 +112,11 @@ type Answer struct {
 type Row interface{ Scan(dest ...any) error }
 
 // A Routine answers with one integer, its outcome, or with rows, or with both in
-// that order. Rows are read after the writes have committed.
+// that order. Rows are read after the writes have committed. One that serves several
+// callers takes arrays, and has arrays after its outcome.
 type Routine struct {
-	Name          string
-	Outcome, Rows bool
+	Name                  string
+	Outcome, Rows, Arrays bool
 }
 
 // The routines. The schemas describe their arguments and answers.
@@ -132,11 +138,16 @@ var (
 	Poll    = Routine{Name: "poll", Rows: true}
 )
 
+// The routines of a database that merges writes.
+var (
+	ClaimAll   = Routine{Name: "claim_all", Outcome: true, Arrays: true}
+	ReleaseAll = Routine{Name: "release_all", Outcome: true, Arrays: true}
+)
+
 // The routines that only a [Notifier] has.
 var (
-	ClaimPage = Routine{Name: "claim_page", Outcome: true, Rows: true}
-	Page      = Routine{Name: "page", Rows: true}
-	Ahead     = Routine{Name: "ahead", Rows: true}
+	Page  = Routine{Name: "page", Rows: true}
+	Ahead = Routine{Name: "ahead", Rows: true}
 )
 
 var (

@@ -1,7 +1,9 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/interlock/interlock/internal/driver"
@@ -15,7 +17,7 @@ var _ driver.Pager = pager{}
 
 func (p pager) Page(ctx context.Context, t driver.Topic, r driver.Range) ([]driver.Entry, error) {
 	var rows listing
-	if _, err := p.do(ctx, Call{Routine: Page, Args: []any{keyArg(t), r.After, int64(r.Limit)}, Row: rows.add}); err != nil {
+	if _, err := p.do(ctx, Call{Routine: Page, Args: []any{keyArg(t), r.After, limitOf(r)}, Row: rows.add}); err != nil {
 		return nil, err
 	}
 	return p.handOver(t, rows), nil
@@ -39,13 +41,4 @@ func (p pager) Ahead(ctx context.Context, t driver.Topic, e driver.Entry, n int)
 	return entries[1:], nil
 }
 
-// inRange returns the part of entries, which are in order, that r asks for.
-func inRange(entries []driver.Entry, r driver.Range) []driver.Entry {
-	for len(entries) > 0 && entries[0].Token <= r.After {
-		entries = entries[1:]
-	}
-	if r.Limit > 0 {
-		entries = entries[:min(len(entries), r.Limit)]
-	}
-	return entries
-}
+func limitOf(r driver.Range) int64 { return cmp.Or(int64(r.Limit), math.MaxInt64) }

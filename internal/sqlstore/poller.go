@@ -200,7 +200,7 @@ func (s *session) poll(ctx context.Context, questions []question) (map[int]*snap
 		return nil, err
 	}
 	changed := map[int]*snapshot{}
-	_, err = s.do(ctx, Call{Routine: Poll, Args: []any{string(text), s.id}, Row: func(row Row) error {
+	_, err = s.do(driver.Urgent(ctx), Call{Routine: Poll, Args: []any{string(text), s.id}, Row: func(row Row) error {
 		var (
 			index int
 			found snapshot

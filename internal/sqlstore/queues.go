@@ -3,13 +3,10 @@ package sqlstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/interlock/interlock/internal/driver"
 )
-
-var errRemovedAtOnce = errors.New("the new entry was removed before it could be listed")
 
 // A listing collects the rows of a queue.
 type listing struct {
@@ -26,12 +23,16 @@ func (l *listing) add(row Row) error {
 	if err := row.Scan(&e.ID, &e.Token, &revision, &e.Data); err != nil {
 		return err
 	}
+	l.put(e, revision)
+	return nil
+}
+
+func (l *listing) put(e driver.Entry, revision int64) {
 	if l.versions == nil {
 		l.versions = map[string]version{}
 	}
 	e.Data = notNil(e.Data)
 	l.entries, l.versions[e.ID] = append(l.entries, e), version{e.Token, revision}
-	return nil
 }
 
 // handOver returns the entries in order, once the poller knows of them.
@@ -39,46 +40,6 @@ func (s *session) handOver(t driver.Topic, l listing) []driver.Entry {
 	slices.SortFunc(l.entries, func(a, b driver.Entry) int { return cmp.Compare(a.Token, b.Token) })
 	s.poller.listed(t, l.versions)
 	return l.entries
-}
-
-func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
-	var rows listing // the new entry, and the listing if one is wanted
-	for {
-		rows = listing{} // a refused claim has rows too
-		epoch := s.epoch.Load()
-		args := []any{keyArg(t), c.ID, c.WantList, []byte(t.Name), notNil(c.Data), s.id, epoch, s.store.witness.lapsedAt.Load()}
-		call := Call{Routine: Claim, Args: args, Row: rows.add}
-		if c.WantList && s.poller == nil {
-			call.Routine, call.Args = ClaimPage, append(call.Args, c.Range.After, int64(c.Range.Limit))
-		}
-		_, err := s.do(ctx, call)
-		if err == nil {
-			break
-		}
-		if errors.Is(err, errFenced) && epoch < s.epoch.Load() {
-			continue
-		}
-		if errors.Is(err, errUnknownLapse) {
-			if err = s.beatVia(ctx, s.currentLine().do, false); err == nil {
-				continue
-			}
-		}
-		if !driver.IsDefinite(err) {
-			s.epoch.CompareAndSwap(epoch, epoch+1)
-		}
-		return driver.Entry{}, nil, err
-	}
-	entries := s.handOver(t, rows)
-	own := slices.IndexFunc(entries, func(e driver.Entry) bool { return e.ID == c.ID })
-	switch {
-	case own < 0:
-		return driver.Entry{}, nil, errRemovedAtOnce
-	case c.WantList && s.poller == nil:
-		return entries[own], inRange(entries, c.Range), nil
-	case c.WantList:
-		return entries[own], entries, nil
-	}
-	return entries[own], nil, nil
 }
 
 func (s *session) List(ctx context.Context, t driver.Topic, _ driver.Kind) ([]driver.Entry, error) {
@@ -110,6 +71,9 @@ func (s *session) Rewrite(ctx context.Context, t driver.Topic, e driver.Entry, d
 func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) error {
 	if err := s.fence(ctx); err != nil {
 		return err
+	}
+	if s.releases != nil && isRelease(ctx, e) {
+		return s.release(ctx, t, e)
 	}
 	return s.write(ctx, t, Call{Routine: Remove, Args: []any{keyArg(t), e.ID}})
 }

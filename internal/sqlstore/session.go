@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/interlock/interlock/internal/batch"
 	"github.com/interlock/interlock/internal/driver"
 )
 
@@ -16,6 +17,11 @@ type session struct {
 	cfg    driver.SessionConfig
 	id     string
 	poller *poller // nil if the server pushes changes
+
+	// These are nil unless the database merges writes.
+	claims    *batch.Sender[*claim]
+	releases  *batch.Sender[*release]
+	unflushed atomic.Bool // a release has not waited for the disk
 
 	// Every claim carries epoch, which rises when a claim or a swap has an unknown outcome.
 	// The server refuses claims from before the epoch that was last fenced.
@@ -37,7 +43,20 @@ var _ interface {
 
 func (s *session) TTL() time.Duration { return s.cfg.TTL }
 
-func (s *session) Connections() int { return s.currentLine().link.Connections() }
+// merged is how many requests a session that merges writes takes on for each connection.
+// Those that it cannot merge wait for so many others, within their time limit.
+const merged = 8
+
+// mergeLimits let one transaction work while another waits for the disk.
+var mergeLimits = batch.Limits{InFlight: 2, Writes: 32, Bytes: driver.MaxData}
+
+func (s *session) Connections() int {
+	n := s.currentLine().link.Connections()
+	if s.claims != nil {
+		return merged * n
+	}
+	return n
+}
 
 func (s *session) currentLine() *line {
 	s.mu.Lock()
@@ -112,7 +131,7 @@ func (s *session) Renew(ctx context.Context) (time.Time, error) {
 
 // replace gives up every connection of old.
 func (s *session) replace(old *line) {
-	fresh, err := s.store.newLine(s.cfg)
+	fresh, err := s.newLine()
 	if err != nil {
 		return // the configuration made a link before, so this cannot last
 	}

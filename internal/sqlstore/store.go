@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/interlock/interlock/internal/batch"
 	"github.com/interlock/interlock/internal/driver"
 )
 
@@ -23,12 +24,14 @@ func New(db Database) driver.Store { return &store{Database: db} }
 func (*store) Close() {}
 
 func (s *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.Session, error) {
-	l, err := s.newLine(cfg)
+	sess := &session{store: s, cfg: cfg, id: driver.NewSessionID(cfg.TTL)}
+	l, err := sess.newLine()
 	if err != nil {
 		return nil, err
 	}
-	sess := &session{store: s, cfg: cfg, line: l}
-	sess.id = driver.NewSessionID(cfg.TTL)
+	if sess.line = l; s.Merges() {
+		sess.claims, sess.releases = batch.NewSender(mergeLimits, sess.sendClaims), batch.NewSender(mergeLimits, sess.sendReleases)
+	}
 	notified, err := sess.open(ctx)
 	if err != nil {
 		l.close()

@@ -104,10 +104,11 @@ func fencedClaimIsSentAgain(e *env) {
 
 func busyPoolLeavesHeartbeats(e *env) {
 	c := e.client()
-	unblock := e.inTransaction("UPDATE interlock_stripes SET token = token + 1")
-	var claims []func() error
+	entry := driver.Entry{ID: c.enqueue(lock).ID}
+	unblock := e.inTransaction("UPDATE interlock_entries SET revision = revision + 1")
+	var writes []func() error
 	for range 50 {
-		claims = append(claims, background(func() error { return c.claim(e.ctx, lock, newClaim()) }))
+		writes = append(writes, background(func() error { return c.Rewrite(driver.Urgent(e.ctx), lock, entry, nil) }))
 	}
 	e.awaitBlocked(sqlstore.PoolSize)
 	_, err := c.Renew(e.ctx)
@@ -116,7 +117,7 @@ func busyPoolLeavesHeartbeats(e *env) {
 		e.Fatalf("%d statements wait, want the pool's %d", n, sqlstore.PoolSize)
 	}
 	unblock()
-	for _, wait := range claims {
+	for _, wait := range writes {
 		e.ok(wait())
 	}
 }
