@@ -25,6 +25,7 @@ test: setup lint
 test-all:
 	scripts/check-portable.sh
 	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=2
+	INTERLOCK_TEST_CURRENT_SQL=1 go $(GO_TEST) ./internal/test/stores/postgres ./internal/test/stores/mysql
 
 ## setup: install the servers that the tests need
 setup:

@@ -51,6 +51,7 @@ func TestProtocolsCountRequests(t *testing.T) {
 		"gRPC":       {countGRPC, grpc.String()},
 		"Redis":      {countRedis, strings.Repeat("*2\r\n$3\r\nGET\r\n$4\r\n*1\r\n\r\n", 3)},
 		"HTTP":       {countHTTP, strings.Repeat("PUT / HTTP/1.1\r\nHost: h\r\nContent-Length: 2\r\n\r\nab", 3)},
+		"MySQL":      {countMySQL, "\x01\x00\x00\x01a" + strings.Repeat("\x02\x00\x00\x00ab", 3)},
 		"PostgreSQL": {countPostgres, "\x00\x00\x00\x06SS" + "Q\x00\x00\x00\x05S" + strings.Repeat("E\x00\x00\x00\x04S\x00\x00\x00\x04", 2)},
 	} {
 		n := 0

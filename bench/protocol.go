@@ -117,3 +117,19 @@ func countPostgres(sent *bufio.Reader, count func()) error {
 		}
 	}
 }
+
+// countMySQL counts commands, each of which starts with a packet that is numbered 0.
+func countMySQL(sent *bufio.Reader, count func()) error {
+	for {
+		var header uint32 // three bytes of length, and the number
+		if err := binary.Read(sent, binary.LittleEndian, &header); err != nil {
+			return err
+		}
+		if _, err := sent.Discard(int(header & 0xffffff)); err != nil {
+			return err
+		}
+		if header>>24 == 0 {
+			count()
+		}
+	}
+}

@@ -18,7 +18,7 @@ type store struct {
 	others []contender
 }
 
-var stores = []store{zooKeeper, etcd("etcd", false), etcd("etcd-installed", true), redisStore, consul, postgres}
+var stores = []store{zooKeeper, etcd("etcd", false), etcd("etcd-installed", true), redisStore, consul, postgres, mysql}
 
 func (s store) String() string { return s.name }
 

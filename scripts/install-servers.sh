@@ -105,6 +105,12 @@ from_conda() {
 install_current_servers() {
 	from_conda redis redis-server 'redis-server=8'
 	from_conda valkey valkey-server 'valkey-server=9'
+	(
+		# Root's tests run these as nobody, who cannot enter root's home.
+		[ "$(id -u)" != 0 ] || cache=/var/cache/interlock
+		from_conda postgresql initdb 'postgresql=18'
+		from_conda mysql mysqld 'mysql-server=8.4'
+	)
 }
 
 PATH=$PATH:/usr/sbin

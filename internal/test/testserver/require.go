@@ -39,12 +39,17 @@ func FindProgram(name, how string, dirPatterns ...string) (string, error) {
 // FromConda returns the path of a program that `make test-all` installs from conda-forge
 // into a folder of [CacheDir], or a [MissingError]. PATH may have another release, and is ignored.
 func FromConda(folder, name string) (string, error) {
-	path, err := exec.LookPath(filepath.Join(CacheDir(), folder, "bin", name))
-	if err != nil {
-		return "", &MissingError{What: "conda-forge's " + name, How: "INTERLOCK_TEST_ALL=1 make setup"}
+	for _, cache := range []string{"/var/cache/interlock", CacheDir()} { // the first has those that root runs as nobody
+		if path, err := exec.LookPath(filepath.Join(cache, folder, "bin", name)); err == nil {
+			return path, nil
+		}
 	}
-	return path, nil
+	return "", &MissingError{What: "conda-forge's " + name, How: "INTERLOCK_TEST_ALL=1 make setup"}
 }
+
+// CurrentSQL reports whether the SQL servers are conda-forge's PostgreSQL and MySQL,
+// in place of the system's PostgreSQL and MariaDB.
+func CurrentSQL() bool { return os.Getenv("INTERLOCK_TEST_CURRENT_SQL") != "" }
 
 // CacheDir returns the folder where `make setup` keeps programs.
 func CacheDir() string {

@@ -18,7 +18,14 @@ import (
 func TestMain(m *testing.M) { conformance.Main(m) }
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Store{Launcher: pgserver.Config{}, TTL: 3 * time.Second, Slack: 500 * time.Millisecond})
+	conformance.Run(t, conformance.Store{Launcher: pgserver.Config{}, TTL: 3 * time.Second, Slack: 500 * time.Millisecond, Crowds: true})
+}
+
+func TestConformanceThroughPgBouncer(t *testing.T) {
+	testserver.Extended(t)
+	conformance.Run(t, conformance.Store{
+		Launcher: pgserver.Config{PgBouncer: true}, TTL: 3 * time.Second, Slack: 500 * time.Millisecond, Poll: 250 * time.Millisecond,
+	})
 }
 
 func setReadOnly(addr string, on bool) error {

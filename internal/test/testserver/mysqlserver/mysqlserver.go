@@ -1,5 +1,4 @@
-// Package mysqlserver runs Debian's MariaDB for tests, or the MySQL 8 server
-// whose path is in $INTERLOCK_TEST_MYSQLD.
+// Package mysqlserver runs MariaDB or MySQL for tests. See [testserver.CurrentSQL] for which.
 //
 // A URL's root is a database, made when first asked for. The user "interlock"
 // may create and use tables and procedures in each, and "admin" may do anything.
@@ -46,19 +45,18 @@ type flavour struct {
 	settings   []string // unless Stock
 }
 
-const mysqldVariable = "INTERLOCK_TEST_MYSQLD"
-
 // IsMariaDB reports whether the servers are MariaDB's.
-func IsMariaDB() bool { return os.Getenv(mysqldVariable) == "" }
+func IsMariaDB() bool { return !testserver.CurrentSQL() }
 
 func findFlavour() (f flavour, err error) {
-	if mysqld := os.Getenv(mysqldVariable); mysqld != "" {
+	if !IsMariaDB() {
+		mysqld, err := testserver.FromConda("mysql", "mysqld")
 		return flavour{
 			server:     mysqld,
 			initialize: []string{mysqld, "--no-defaults", "--initialize-insecure"},
 			always:     []string{"--mysqlx=OFF"},
 			settings:   []string{"--skip-log-bin"},
-		}, nil
+		}, err
 	}
 	if f.server, err = testserver.FindProgram("mariadbd", install, "/usr/sbin"); err != nil {
 		return f, err

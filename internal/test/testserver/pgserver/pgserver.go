@@ -1,4 +1,4 @@
-// Package pgserver runs Debian's PostgreSQL and PgBouncer for tests.
+// Package pgserver runs PostgreSQL and PgBouncer for tests. See [testserver.CurrentSQL] for which.
 //
 // A URL's root is a database, made when first asked for. Its owner is the
 // ordinary user "interlock". That user and the superuser "admin" need no
@@ -37,6 +37,9 @@ host all all 127.0.0.1/32 scram-sha-256
 
 // Program returns the path of one of PostgreSQL's programs, such as psql.
 func Program(name string) (string, error) {
+	if testserver.CurrentSQL() {
+		return testserver.FromConda("postgresql", name)
+	}
 	return testserver.FindProgram(name, "apt-get install postgresql", "/usr/lib/postgresql/*/bin")
 }
 
