@@ -163,5 +163,6 @@ func silentListenerBlocksNobody(e *env) {
 }
 
 func burstDrains(e *env) {
+	e.client().close() // sets the tables up, for which a short TTL leaves only a second
 	expect.DrainsABurst(e.T, e.Cluster.Nodes[0].Addr, 3*time.Second, 30*time.Millisecond, e.url)
 }
