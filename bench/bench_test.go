@@ -19,6 +19,25 @@ import (
 	"github.com/interlock/interlock/internal/test/testserver"
 )
 
+func TestMain(m *testing.M) {
+	playIfPart()
+	m.Run()
+}
+
+func TestEverySceneIsPlayed(t *testing.T) {
+	testserver.Extended(t)
+	p, err := parsePlan(strings.Fields("-stores etcd -fleet all -shrink 16"))
+	testserver.Check(t, err)
+	p.progress = io.Discard
+	var out strings.Builder
+	testserver.Check(t, p.execute(t.Context(), &out))
+	for _, want := range []string{"| 5 move", "| 1 run |", "| 2 runs", "gocron", "grants a second"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in\n%s", want, &out)
+		}
+	}
+}
+
 func TestALockThatLocksNothingIsCaught(t *testing.T) {
 	open := inProcess(func(context.Context, trial) (client, error) {
 		admit := func(context.Context, bool) (func() error, error) { return func() error { return nil }, nil }

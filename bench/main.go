@@ -23,6 +23,8 @@ type plan struct {
 	workloads  []workload
 	contenders []string
 	links      []link
+	scenes     []scene // if there are any, they are played instead
+	shrink     int
 	rounds     int
 	longRounds int
 	length     time.Duration
@@ -33,6 +35,7 @@ type plan struct {
 }
 
 func main() {
+	playIfPart()
 	p, err := parsePlan(os.Args[1:])
 	if err == nil {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -54,6 +57,8 @@ func parsePlan(args []string) (p plan, err error) {
 	workloadNames := list("workloads", "all", namesOf(workloads(1, 1)))
 	contenderNames := list("contenders", "all", allContenders())
 	linkNames := list("links", "all", namesOf(links))
+	sceneNames := flags.String("fleet", "", "measure fleets of processes instead: comma-separated, from: all, "+strings.Join(namesOf(scenes), ", "))
+	flags.IntVar(&p.shrink, "shrink", 1, "divide the sizes of -fleet by this")
 	flags.IntVar(&p.rounds, "rounds", 3, "timed rounds of each workload that runs for -length")
 	flags.IntVar(&p.longRounds, "long-rounds", 1, "timed rounds of each workload that runs to its end: drain, handoff, waiters, held, reentry")
 	flags.DurationVar(&p.length, "length", 700*time.Millisecond, "length of a round")
@@ -68,10 +73,13 @@ func parsePlan(args []string) (p plan, err error) {
 	switch {
 	case flags.NArg() > 0:
 		return p, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case min(p.rounds, p.longRounds, *waiters) < 1 || p.length <= 0 || *scale < 100:
-		return p, errors.New("-rounds, -long-rounds, -waiters and -length must be positive, and -scale at least 100")
+	case min(p.rounds, p.longRounds, *waiters, p.shrink) < 1 || p.length <= 0 || *scale < 100:
+		return p, errors.New("-rounds, -long-rounds, -waiters, -shrink and -length must be positive, and -scale at least 100")
 	}
-	var errs [4]error
+	var errs [5]error
+	if *sceneNames != "" {
+		p.scenes, errs[4] = choose("fleet", *sceneNames, scenes)
+	}
 	p.stores, errs[0] = choose("store", *storeNames, stores)
 	p.workloads, errs[1] = choose("workload", *workloadNames, workloads(*waiters, *scale))
 	p.links, errs[2] = choose("link", *linkNames, links)
@@ -130,6 +138,12 @@ func (p plan) execute(ctx context.Context, out io.Writer) (err error) {
 			return err
 		}
 		defer pprof.StopCPUProfile()
+	}
+	if p.scenes != nil {
+		for _, s := range p.stores {
+			err = errors.Join(err, p.playScenes(ctx, s, out))
+		}
+		return err
 	}
 	var races []race
 	for _, s := range p.stores {

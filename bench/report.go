@@ -36,10 +36,6 @@ func (r race) ratio(e *entrant) float64 {
 	return e.median(sample.rate) / best
 }
 
-func (r race) target(e *entrant) float64 {
-	return targets[[3]string{r.store.family, r.workload.name, e.name}][slices.Index(links, r.link)]
-}
-
 func (p plan) markdown(races []race) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "Medians of %d interleaved rounds of %v, or of %d where a workload runs to its end. %s, %s/%s, %d CPUs.\n"+
@@ -59,7 +55,7 @@ func (p plan) markdown(races []race) string {
 				}
 			}
 		}
-		table(&out, s.name, peerRows, "Workload", "Link", "Contender", "Per second", "Range", "Ratio", "Target", "p50", "p99", "Longest", "Requests", "Bytes")
+		table(&out, s.name, peerRows, "Workload", "Link", "Contender", "Per second", "Range", "Ratio", "p50", "p99", "Longest", "Requests", "Bytes")
 		table(&out, s.name+": interlock at scale", scalingRows, "Workload", "Size", "µs each", "KiB each", "Requests")
 	}
 	return out.String()
@@ -79,21 +75,16 @@ func (r race) peerRow(e *entrant) []string {
 		}
 		return figure(waits[int(math.Ceil(quantile*float64(len(waits))))-1].Seconds() * 1000)
 	}
-	var spread, ratio, target string
+	var spread, ratio string
 	if len(e.rounds) > 1 {
 		spread = figure(slowest) + "–" + figure(fastest)
 	}
 	if got := r.ratio(e); got > 0 {
 		ratio = figure(got)
-		if want := r.target(e); want > 0 {
-			if target = fmt.Sprint(want); got < want {
-				target += " **missed**"
-			}
-		}
 	}
 	requests, bytes := e.traffic()
 	return []string{
-		r.workload.title(), r.link.name, e.label(), figure(e.median(sample.rate)), spread, ratio, target,
+		r.workload.title(), r.link.name, e.label(), figure(e.median(sample.rate)), spread, ratio,
 		wait(0.5), wait(0.99), wait(1), requests, bytes,
 	}
 }

@@ -87,24 +87,3 @@ type link struct {
 func (l link) String() string { return l.name }
 
 var links = []link{{name: "direct"}, {name: "delayed", delay: time.Millisecond}}
-
-// targets are the ratios over the fastest peer that interlock aims for, direct
-// and delayed, by store, workload and contender. Zero means none.
-var targets = map[[3]string][2]float64{
-	{"zookeeper", "solo", "interlock"}:      {1, 1.3},
-	{"zookeeper", "contended", "interlock"}: {1.3, 1.6},
-	{"zookeeper", "hot", "interlock"}:       {3, 4},
-	{"zookeeper", "hot", "cohort"}:          {15, 22},
-	{"zookeeper", "drain", "interlock"}:     {1.25, 2},
-	{"zookeeper", "many", "interlock"}:      {1.5, 1.3},
-	{"zookeeper", "semaphore", "interlock"}: {1.5, 1.5},
-	{"zookeeper", "rwmutex", "interlock"}:   {1.2, 1.2},
-	{"etcd", "solo", "interlock"}:           {0.95, 0.95},
-	{"etcd", "contended", "interlock"}:      {5, 3},
-	{"etcd", "hot", "interlock"}:            {3, 5},
-	{"etcd", "hot", "cohort"}:               {20, 30},
-	{"etcd", "drain", "interlock"}:          {2.5, 2.5},
-	{"etcd", "many", "interlock"}:           {1.5, 1.3},
-	{"redis", "solo", "interlock"}:          {0, 0.95},
-	{"redis", "hot", "interlock"}:           {0, 2},
-}

@@ -90,6 +90,17 @@ cutting off \w+
 (\w+) leads, with token (\d+)
 \w+ stops: shutting down`, func(g []string) bool { return g[0] == g[2] && g[0] != g[3] && less(g[1], g[4]) }},
 
+	"cron": {`(\S+) \w+ sends the report
+(\S+) (\w+) is killed in the middle of its report
+(\S+) (\w+) sends the report
+(\S+) \w+ sends the report`, func(g []string) bool { return g[0] != g[1] && g[1] == g[3] && g[2] != g[4] && g[5] != g[3] }},
+
+	"shards": {pattern: `a starts: 12 moved, and the shares are map\[a:12\]
+b joins: 6 moved, and the shares are map\[a:6 b:6\]
+c joins: 4 moved, and the shares are map\[a:4 b:4 c:4\]
+a shuts down: 4 moved, and the shares are map\[b:6 c:6\]
+b is cut off: 6 moved, and the shares are map\[c:12\]`},
+
 	"phases": {pattern: `(?:extract: .*\n){3}(?:transform: .*\n){3}(?:load: .*\n){3}rows loaded: 600`},
 
 	"workers": {pattern: `(?:worker \d has the lock\nworker \d is done\n){5}all 5 workers have finished`},

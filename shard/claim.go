@@ -26,19 +26,19 @@ func Claim(ctx context.Context, c *coord.Client, name string, n int) (int, *coor
 	census := t.Census(driver.Reader)
 	defer census.Stop()
 	retry := t.Client.Sessions().NewRetry()
+	var refusal error // why the store granted nothing at the latest try
 	for collided := false; ; {
 		number, err := pick(waiting, census, n, collided)
 		if err != nil {
-			return 0, nil, errs.Wrap("claim", t.Name, err)
+			return 0, nil, errs.Also(errs.Wrap("claim", t.Name, err), refusal)
 		}
 		switch h, err := new(engine.NewLock(t, claimOf(number))).Acquire(ctx, hold.Try); {
 		case err == nil:
 			return number, (*coord.Hold)(h), nil
-		case ctx.Err() != nil:
-			return 0, nil, err
 		case errors.Is(err, coord.ErrLocked):
-			collided = true
+			collided, refusal = true, nil
 		case errors.Is(err, coord.ErrUnavailable):
+			refusal = err
 			retry.Pause(waiting)
 		default:
 			return 0, nil, err

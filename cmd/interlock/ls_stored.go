@@ -33,13 +33,13 @@ func readStored(ctx context.Context, c *coord.Client, prefix string) iter.Seq2[s
 
 // stateOf reads the data of the kinds that make others wait. docs/formats.md describes it.
 func stateOf(r coord.Record) string {
-	var latch struct{ Count, Left int }
+	var latch struct{ Count, Left, Rest int }
 	var size int
 	switch {
 	case r.Kind == "barrier":
 		return "set"
 	case r.Kind == "latch" && json.Unmarshal(r.Data, &latch) == nil:
-		return fmt.Sprintf("%d of %d left", latch.Left, latch.Count)
+		return fmt.Sprintf("%d of %d left", max(latch.Left, latch.Rest), latch.Count)
 	case r.Kind == "size" && json.Unmarshal(r.Data, &size) == nil:
 		return fmt.Sprintf("resized to %d", size)
 	}

@@ -1,5 +1,8 @@
-// Singleton runs a job on one of two replicas, and fails over when the leader is
-// cut off from the store.
+// Singleton keeps a connection to a price feed open on one of two replicas, and fails over
+// when the leader is cut off from the store.
+//
+// A leader suits work that goes on. Do not give it a timer: a new leader cannot know whether
+// the old one ran the last tick. For work on a schedule, see the example cron.
 package main
 
 import (
@@ -15,13 +18,13 @@ import (
 	"github.com/interlock/interlock/leader"
 )
 
-// replica stands for election until ctx ends, and runs the job whenever it leads.
+// replica stands for election until ctx ends, and reads the feed whenever it leads.
 func replica(ctx context.Context, c *coord.Client, name string, started chan<- string) {
-	err := leader.New[string](c, "/scheduler").Run(ctx, name, func(ctx context.Context) error {
+	err := leader.New[string](c, "/price-feed").Run(ctx, name, func(ctx context.Context) error {
 		fmt.Printf("%s leads, with token %d\n", name, coord.HoldFrom(ctx).Token())
 		started <- name
 
-		<-ctx.Done() // the job works until its context ends
+		<-ctx.Done() // read the feed until the context ends
 
 		if errors.Is(context.Cause(ctx), coord.ErrLost) {
 			fmt.Println(name, "stops: it has lost the lead") // and Run stands again

@@ -43,6 +43,10 @@ var roles = []role{
 	{"breaker", time.Second, (*actor).intervene},
 	{"double barrier", 200 * time.Millisecond, (*actor).meet},
 	{"gather", 200 * time.Millisecond, (*actor).gather},
+	{"shards", 500 * time.Millisecond, (*actor).ownShards},
+	{"claim", 200 * time.Millisecond, (*actor).claimNumber},
+	{"group", 400 * time.Millisecond, (*actor).joinGroup},
+	{"flight", 200 * time.Millisecond, (*actor).fly},
 }
 
 // recordRoles need a store that keeps what it acknowledges.
@@ -52,6 +56,8 @@ var recordRoles = []role{
 	{"guarded", 80 * time.Millisecond, (*actor).useGuarded},
 	{"latch", 120 * time.Millisecond, (*actor).useLatch},
 	{"barrier", 120 * time.Millisecond, (*actor).useBarrier},
+	{"once", 400 * time.Millisecond, (*actor).doOnce},
+	{"cron", 400 * time.Millisecond, (*actor).runSlot},
 }
 
 func rolesFor(records bool) []role {

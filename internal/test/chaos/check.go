@@ -19,6 +19,8 @@ const (
 	ruleFencing      rule = "a fenced register loses no update"
 	ruleBarriers     rule = "barriers never open early"
 	ruleLinearizable rule = "values and latches are linearizable"
+	ruleResults      rule = "no stale result is published"
+	ruleSlots        rule = "no slot is finished twice"
 	ruleErrors       rule = "only documented errors occur"
 	ruleNoCrash      rule = "workers neither crash nor hang"
 	ruleResumes      rule = "work resumes after healing"
@@ -58,6 +60,8 @@ func check(h history) []violation {
 		{ofKind(kindFencedWrite), checkFencing},
 		{ofKind(kindDouble), checkDouble},
 		{ofKind(kindGather), checkGather},
+		{ofKind(kindRun, kindFlight, kindOnce), checkResults},
+		{ofKind(kindRun, kindSlot), checkSlots},
 		{ofKind(kindLoad, kindUpdate), checkValue},
 		{ofKind(kindCountDown, kindCount, kindLatchWait), checkLatch},
 		{ofKind(kindSet, kindRemove, kindBarrierWait), checkBarrier},

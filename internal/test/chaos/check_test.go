@@ -50,6 +50,7 @@ func saw(at instant, process, token int64) op {
 func (o op) ending(how outcome) op  { o.Outcome = how; return o }
 func (o op) in(process int) op      { o.Process = process; return o }
 func (o op) liveUntil(t instant) op { o.Live = t; return o }
+func (o op) lost() op               { o.Lost = true; return o }
 func (o op) neverConfirmed() op     { o.Valid = 0; return o }
 
 func TestChecker(t *testing.T) {
@@ -109,6 +110,15 @@ func TestChecker(t *testing.T) {
 		{"gathered without the caller", ruleBarriers, []op{gathered(1, 3, 2, 3), gathered(2, 4, 2, 3), gathered(2, 4, 2, 3)}},
 		{"gathered a latecomer", ruleBarriers, []op{gathered(1, 2, 1, 2), gathered(3, 4, 1, 2)}},
 		{"gathered in two orders", ruleBarriers, []op{gathered(1, 3, 1, 2), gathered(2, 4, 2, 1)}},
+
+		{"shared result", fine, []op{did(kindFlight, 1, 5, 1, 0), did(kindRun, 2, 3, 1, 0), did(kindFlight, 4, 6, 1, 0)}},
+		{"result of no run", ruleResults, []op{did(kindFlight, 1, 5, 1, 0)}},
+		{"result of a past flight", ruleResults, []op{did(kindFlight, 1, 4, 1, 0), did(kindRun, 2, 3, 1, 0), did(kindFlight, 5, 6, 1, 0)}},
+		{"result of a lost run", ruleResults, []op{did(kindOnce, 1, 4, 1, 0), did(kindRun, 2, 3, 1, 0).lost()}},
+		{"two results", ruleResults, []op{did(kindOnce, 1, 4, 1, 0), did(kindOnce, 5, 8, 2, 0), did(kindRun, 2, 3, 1, 0), did(kindRun, 6, 7, 2, 0)}},
+		{"slot made again", fine, []op{did(kindSlot, 1, 2, 1, 9).ending(refused), did(kindSlot, 3, 4, 2, 9), did(kindSlot, 5, 6, 0, 9)}},
+		{"slot finished twice", ruleSlots, []op{did(kindSlot, 1, 2, 1, 9), did(kindSlot, 3, 4, 2, 9)}},
+		{"finished slot runs", ruleSlots, []op{did(kindSlot, 1, 2, 1, 9), did(kindRun, 3, 4, 2, 9).liveUntil(4)}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			var want []rule

@@ -26,6 +26,13 @@ const (
 	kindPermits  kind = "permits"
 	kindLeader   kind = "leader"
 	kindMajority kind = "majority" // exclusive, but its token is one member's
+	kindShard    kind = "shard"    // or a claimed number
+	kindRun      kind = "run"      // the callback of the call in Read, for the slot in Wrote if it has one
+
+	kindMember kind = "member"
+	kindFlight kind = "flight" // got the result of the call in Read
+	kindOnce   kind = "once"   // likewise
+	kindSlot   kind = "slot"   // asked for the slot in Wrote, and ran it if Read is set
 
 	// Operations on values, guarded values, latches and barriers.
 	kindLoad        kind = "load"       // saw Read

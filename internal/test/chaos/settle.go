@@ -125,7 +125,7 @@ func (c *conductor) allSucceeded(since instant, actors ...string) error {
 // noEntries returns a check that every name that workers queued on is idle.
 func (c *conductor) noEntries(ctx context.Context, client *coord.Client) func() error {
 	queued := c.journal.history().byName(func(o *op) bool {
-		return o.Weight > 0 || ofKind(kindUpdate, kindDouble, kindGather)(o)
+		return o.Weight > 0 || ofKind(kindUpdate, kindDouble, kindGather, kindMember)(o)
 	})
 	return func() error {
 		for ; len(queued) > 0; queued = queued[1:] {

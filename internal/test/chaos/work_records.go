@@ -193,6 +193,6 @@ func removeRecords(ctx context.Context, client *coord.Client, epoch int, j *jour
 			return int64(count), err
 		}),
 		value.Delete(ctx), guarded.Delete(ctx), latch.Delete(ctx), semaphore.New(client, resizedName, 1).Resize(ctx, 0),
-		barrier.New(client, nameIn(epoch, barrierPrefix)).Remove(ctx),
+		barrier.New(client, nameIn(epoch, barrierPrefix)).Remove(ctx), forgetRuns(ctx, client, epoch),
 	)
 }

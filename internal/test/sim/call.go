@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,8 @@ type call struct {
 	session *session
 	id      string
 	role    entry.Role
+	class   int      // a shard member's count, or a claim's number
+	answers []string // that were left in its entry
 	ticket  *queue.Ticket
 	stored  driver.Entry
 	next    func() // the caller's next turn
@@ -44,15 +47,11 @@ func (w *world) turn(client, turns int) {
 	}
 	w.after(w.upTo(20), func() {
 		s := w.clients[client]
-		c := &call{session: s, role: entry.Role{Kind: driver.Mutex}, next: func() { w.turn(client, turns-1) }}
-		suffix := ""
-		switch w.recipe {
-		case entry.RWMutex:
-			c.role.Kind = []driver.Kind{driver.Reader, driver.Writer}[w.random.IntN(2)]
-		case entry.Semaphore:
-			c.role = entry.Role{Kind: driver.Permit, Weight: 1 + w.random.IntN(2), Size: 3}
-			suffix = fmt.Sprintf("-%dof%d", c.role.Weight, c.role.Size)
+		label, suffix := w.label(), ""
+		if label.Size > 0 {
+			suffix = fmt.Sprintf("-%dof%d", label.Weight, label.Size)
 		}
+		c := &call{session: s, role: entry.LabelRole(label), class: label.Weight, next: func() { w.turn(client, turns-1) }}
 		c.id = fmt.Sprintf("%08d-0000-810%d-8000-000000000000%s", len(w.calls), c.role.Kind, suffix)
 		c.ticket = queue.NewTicket(entry.Draft{ID: c.id, Role: c.role, Data: []byte("{}")}, w.oneIn(8))
 		if w.calls = append(w.calls, c); s.queue == nil {
@@ -65,6 +64,36 @@ func (w *world) turn(client, turns int) {
 	})
 }
 
+func (w *world) label() driver.Label {
+	switch w.recipe {
+	case entry.Mutex:
+		return driver.Label{Kind: driver.Mutex}
+	case entry.RWMutex:
+		return driver.Label{Kind: []driver.Kind{driver.Reader, driver.Writer}[w.random.IntN(2)]}
+	case entry.Semaphore:
+		return driver.Label{Kind: driver.Permit, Weight: 1 + w.random.IntN(2), Size: 3}
+	case entry.Group:
+		return w.recipe.Label(driver.Reader, 1)
+	case entry.Shard, entry.Claim:
+		return w.recipe.Label(driver.Reader, 1+w.random.IntN(3))
+	default:
+		return w.recipe.Label(driver.Mutex, 1)
+	}
+}
+
+// answer has the store give c's name to those behind it, each in its own time.
+func (c *call) answer() {
+	w := c.session.world
+	for _, waiter := range w.entries[slices.Index(w.entries, c)+1:] {
+		w.after(w.latency(), func() {
+			if own, err := w.read(waiter); err == nil {
+				waiter.answers = append(waiter.answers, c.String())
+				w.rewrite(waiter, queue.Rewrite{Old: own, Data: entry.WithPayload(own.Data, []byte(c.String()))})
+			}
+		})
+	}
+}
+
 func (c *call) granted() {
 	s := c.session
 	s.checkGrant(c)
@@ -75,6 +104,9 @@ func (c *call) granted() {
 	}
 	if s.after(work, c.leave); c.role.Kind == driver.Writer && s.oneIn(3) {
 		s.after(work/2, c.downgrade)
+	}
+	if s.recipe.Answers() && !c.evicted && slices.Contains(s.entries, c) && s.oneIn(2) {
+		c.answer()
 	}
 }
 

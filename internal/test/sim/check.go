@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,6 +32,13 @@ func (c *call) takes() int {
 	return plenty
 }
 
+// clashes reports whether one of others keeps c out although there is room for both.
+func (w *world) clashes(c *call, others []*call, counts func(*call) bool) bool {
+	return slices.ContainsFunc(others, func(o *call) bool {
+		return o != c && counts(o) && (w.recipe == entry.Shard && o.class != c.class || w.recipe == entry.Claim && o.class == c.class)
+	})
+}
+
 func (w *world) fail(format string, args ...any) {
 	w.failure = cmp.Or(w.failure, fmt.Sprintf(format, args...))
 }
@@ -38,10 +46,10 @@ func (w *world) fail(format string, args ...any) {
 // markAdmitted notes who fits beside all who came earlier and still want the lock.
 func (w *world) markAdmitted() {
 	taken := 0
-	for _, c := range w.entries {
+	for i, c := range w.entries {
 		if !c.left {
 			taken += c.takes()
-			c.admitted = c.admitted || taken <= w.room()
+			c.admitted = c.admitted || taken <= w.room() && !w.clashes(c, w.entries[:i], func(o *call) bool { return !o.left })
 		}
 	}
 }
@@ -49,13 +57,20 @@ func (w *world) markAdmitted() {
 // checkEviction excuses what no client could avoid: a waiter whose entry is deleted
 // may be granted by a release in its own session before the news arrives.
 func (w *world) checkEviction(c *call) {
-	taken := c.takes()
-	for _, ahead := range w.entries[:slices.Index(w.entries, c)] {
-		if ahead.session != c.session && !ahead.left {
-			taken += ahead.takes()
+	taken, ahead := c.takes(), w.entries[:slices.Index(w.entries, c)]
+	counts := func(o *call) bool { return o.session != c.session && !o.left }
+	for _, o := range ahead {
+		if counts(o) {
+			taken += o.takes()
 		}
 	}
-	c.evicted, c.admitted = true, c.admitted || taken <= w.room()
+	c.evicted, c.admitted = true, c.admitted || taken <= w.room() && !w.clashes(c, ahead, counts)
+}
+
+func (w *world) checkRefusal(c *call) {
+	if answer, ok := errors.AsType[entry.AnswerError](c.ticket.Err()); ok && !slices.Contains(c.answers, string(answer.Payload)) {
+		w.fail("answers: %s got %q, which nobody left for it", c, answer.Payload)
+	}
 }
 
 func (w *world) checkGrant(c *call) {
@@ -80,9 +95,10 @@ func (w *world) checkStep() {
 	if w.recipe == entry.Semaphore { // holders keep their permits when the size shrinks
 		room = largestSize
 	}
+	holds := func(c *call) bool { return c.holding && !c.evicted }
 	for _, c := range w.calls {
-		if c.holding && !c.evicted {
-			if taken += c.takes(); taken > room {
+		if holds(c) {
+			if taken += c.takes(); taken > room || w.clashes(c, w.calls, holds) {
 				w.fail("exclusion: %s holds beside others that leave it no room", c)
 			}
 		}

@@ -115,6 +115,7 @@ func (s *session) run(q *queue.Queue, action queue.Action) {
 
 	case queue.Wake:
 		if c := s.callOf(a.Ticket); a.Err() != nil {
+			s.checkRefusal(c)
 			s.after(s.upTo(1), c.leave)
 		}
 	case queue.Granted:

@@ -23,6 +23,12 @@ const (
 	largestSize = 4
 )
 
+// recipes are drawn from this list, which repeats those with the most rules.
+var recipes = []entry.Recipe{
+	entry.Mutex, entry.RWMutex, entry.RWMutex, entry.Semaphore, entry.Semaphore, entry.Semaphore,
+	entry.Group, entry.Shard, entry.Claim, entry.Once, entry.Flight, entry.Cron,
+}
+
 // A world is one run.
 type world struct {
 	random *rand.Rand
@@ -49,7 +55,7 @@ type task struct {
 
 func run(seed uint64, trace io.Writer) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), trace: trace}
-	w.recipe = []entry.Recipe{entry.Mutex, entry.RWMutex, entry.Semaphore}[w.random.IntN(3)]
+	w.recipe = recipes[w.random.IntN(len(recipes))]
 	w.cfg = queue.Config{Follower: w.oneIn(2), SafetyCheck: safetyCheck}
 	w.cfg.Promoter = w.cfg.Follower && w.oneIn(2)
 	if !w.cfg.Follower && !w.oneIn(3) {
