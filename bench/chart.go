@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -17,8 +16,8 @@ const (
 var linkColours = []string{"#0072b2", "#e69f00"}
 
 type bar struct {
-	link          int
-	ratio, target float64
+	link  int
+	ratio float64
 }
 
 type barGroup struct {
@@ -37,7 +36,7 @@ func barGroups(races []race) (groups []barGroup) {
 			if i < 0 {
 				i, groups = len(groups), append(groups, barGroup{label: label})
 			}
-			groups[i].bars = append(groups[i].bars, bar{slices.Index(links, r.link), r.ratio(e), r.target(e)})
+			groups[i].bars = append(groups[i].bars, bar{slices.Index(links, r.link), r.ratio(e)})
 		}
 	}
 	return groups
@@ -62,12 +61,9 @@ func chart(races []race) string {
 	for _, g := range barGroups(races) {
 		text(&marks, plotLeft-10, y+float64(len(g.bars)*barHeight)/2+3, "end", g.label)
 		for _, b := range g.bars {
-			end, goal := position(b.ratio), position(cmp.Or(b.target, 1))
+			end := position(b.ratio)
 			box(&marks, min(end, parity), y, math.Abs(end-parity), barHeight-1, linkColours[b.link])
-			if b.target > 0 {
-				box(&marks, goal-1, y, 2, barHeight-1, "#000")
-			}
-			text(&marks, max(end, goal, parity)+5, y+barHeight-2, "start", figure(b.ratio)+"×")
+			text(&marks, max(end, parity)+5, y+barHeight-2, "start", figure(b.ratio)+"×")
 			y += barHeight
 		}
 		y += groupGap
@@ -77,8 +73,6 @@ func chart(races []race) string {
 		box(&axis, float64(plotLeft+70*i), 29, 10, 10, linkColours[i])
 		text(&axis, float64(plotLeft+70*i+14), 38, "start", key)
 	}
-	box(&axis, plotLeft+190, 29, 2, 10, "#000")
-	text(&axis, plotLeft+197, 38, "start", "target")
 	for ratio := leastRatio; ratio <= mostRatio; ratio *= 2 {
 		box(&axis, position(ratio)-0.5, chartTop-6, 1, y-chartTop+6, "#ddd")
 		text(&axis, position(ratio), chartTop-10, "middle", fmt.Sprint(ratio, "×"))

@@ -13,7 +13,7 @@ import (
 )
 
 var consul = store{
-	name: "consul", family: "consul",
+	name:     "consul",
 	launcher: consulserver.Config{},
 	protocol: countHTTP,
 	others:   []contender{{name: "api.Lock", role: peer, runs: mutexOnly, prepare: inProcess(connectConsul)}},

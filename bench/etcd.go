@@ -14,7 +14,7 @@ import (
 // etcd is the server in go.mod, or the one on PATH.
 func etcd(name string, installed bool) store {
 	return store{
-		name: name, family: "etcd",
+		name:     name,
 		launcher: etcdserver.Config{Fsync: true, Installed: installed},
 		protocol: countGRPC,
 		queued:   etcdQueued,

@@ -43,7 +43,7 @@ type stage struct {
 }
 
 func (p plan) playScenes(ctx context.Context, s store, out io.Writer) error {
-	cluster, err := s.launcher.Launch()
+	cluster, err := s.launcher.Start()
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 var postgres = store{
-	name: "postgres", family: "postgres",
+	name:     "postgres",
 	launcher: pgserver.Config{Fsync: true},
 	protocol: countPostgres,
 	others: []contender{

@@ -13,7 +13,7 @@ import (
 )
 
 var redisStore = store{
-	name: "redis", family: "redis",
+	name:     "redis",
 	launcher: redisserver.Config{Volatile: true}, // no append-only file, as Redis ships
 	protocol: countRedis,
 	others:   []contender{{name: "redsync", role: peer, runs: mutexOnly, prepare: inProcess(connectRedsync)}},

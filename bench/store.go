@@ -10,7 +10,6 @@ import (
 // A store is a server and the other libraries that lock on it.
 type store struct {
 	name     string
-	family   string // whose targets apply
 	launcher testserver.Launcher
 	protocol protocol
 	// queued counts a lock's holders and waiters. Without it nothing drains.

@@ -12,7 +12,7 @@ import (
 )
 
 var zooKeeper = store{
-	name: "zookeeper", family: "zookeeper",
+	name: "zookeeper",
 	launcher: zkserver.Config{ // ZooKeeper's own defaults, where those for tests differ
 		Fsync:    true,
 		Settings: []string{"tickTime=2000", "preAllocSize=65536"},

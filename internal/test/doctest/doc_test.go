@@ -45,7 +45,7 @@ const preludeImports = `import (
 // importable lists the packages that a snippet may use without importing them.
 var importable = strings.Fields(`context errors fmt log os time testing testing/synctest crypto/tls database/sql hash/crc32
 	github.com/go-zookeeper/zk
-	@coord @coord/memory @mutex @rwmutex @semaphore @multilock @leader @barrier @countdown
+	@coord @coord/memory @mutex @rwmutex @semaphore @multilock @leader @barrier @countdown @group @shard @once @cron
 	@coord/zookeeper @coord/etcd @coord/redis @coord/consul @coord/postgres @coord/mysql`)
 
 var (
