@@ -50,7 +50,7 @@ func brief(d time.Duration) time.Duration { return d.Round(10 * time.Microsecond
 
 func (t *trial) roundTrip(ctx context.Context) finding {
 	const check = "round-trip"
-	ctx, cancel := withPatience(ctx, requestTime)
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
 	defer cancel()
 	times := make([]time.Duration, 5)
 	for i := range times {
@@ -84,7 +84,7 @@ func judgeTTL(asked, granted time.Duration) finding {
 // lock tries exclusion, and then the watch by which a lock passes on.
 func (t *trial) lock(ctx context.Context) []finding {
 	const check = "lock"
-	ctx, cancel := withPatience(ctx, max(gracePeriod, t.one.TTL())+requestTime)
+	ctx, cancel := context.WithTimeout(ctx, max(gracePeriod, t.one.TTL())+requestTime)
 	defer cancel()
 	own := mutex.New(t.one, t.name)
 	hold, err := own.TryLock(ctx)
@@ -115,7 +115,7 @@ func (t *trial) lock(ctx context.Context) []finding {
 func (t *trial) handOver(ctx context.Context, hold *coord.Hold, rival *mutex.Mutex) finding {
 	const check = "watch"
 	wait := settleTime + 8*t.readTime
-	ctx, cancel := withPatience(ctx, wait+newsTime)
+	ctx, cancel := context.WithTimeout(ctx, wait+newsTime)
 	defer cancel()
 	released := make(chan time.Time, 1)
 	go func() {
@@ -148,14 +148,14 @@ func (t *trial) value(ctx context.Context) finding {
 	}
 	value := coord.NewValue[string](t.one, t.name)
 	// An interrupted write might arrive after the deletion, so nothing interrupts this.
-	writing, cancel := withPatience(context.WithoutCancel(ctx), requestTime)
+	writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
 	defer cancel()
 	_, err := value.Update(writing, func(string) (string, error) { return written, nil })
 	var read string
 	if err == nil {
 		read, err = coord.NewValue[string](t.other, t.name).Load(writing)
 	}
-	deleting, cancel := withPatience(context.WithoutCancel(ctx), requestTime)
+	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTime)
 	defer cancel()
 	switch deleteErr := value.Delete(deleting); {
 	case err != nil:
