@@ -43,6 +43,7 @@ func TestReleasedAndNewClients(t *testing.T) {
 				})
 			}
 			orders.Wait()
+			t.Run("new formats", func(t *testing.T) { meetNewFormats(t, cluster.URL("released_first"), old) })
 		})
 	}
 }

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/interlock/interlock/barrier"
 	"github.com/interlock/interlock/coord"
@@ -50,6 +51,24 @@ func (p *Peer) CountDownOnce(t Text, _ *None) error {
 func (p *Peer) Count(name string, left *int) (err error) {
 	*left, err = countdown.New(p.client, name, LatchCount).Count(p.ctx)
 	return err
+}
+
+// CountMany counts the ids below n on a latch of 100, and returns what is left.
+func (p *Peer) CountMany(t Many, left *int) (err error) {
+	l := countdown.New(p.client, t.Name, 100)
+	for id := 0; id < t.N && err == nil; id++ {
+		err = l.CountDownOnce(p.ctx, strconv.Itoa(id))
+	}
+	if err == nil {
+		*left, err = l.Count(p.ctx)
+	}
+	return err
+}
+
+// Many is a number for a name.
+type Many struct {
+	Name string
+	N    int
 }
 
 func (p *Peer) AwaitLatch(name string, _ *None) error {
