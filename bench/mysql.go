@@ -9,7 +9,7 @@ import (
 )
 
 var mysql = store{
-	name: "mysql", family: "mysql",
+	name:     "mysql",
 	launcher: mysqlserver.Config{Fsync: true},
 	protocol: countMySQL,
 	others:   []contender{{name: "GET_LOCK", role: peer, runs: mutexOnly, prepare: inProcess(connectGetLock)}},
