@@ -2,7 +2,9 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/interlock/interlock/coord"
@@ -118,6 +120,17 @@ func clientsOfOneMutex(e *env, n int, open func() *coord.Client) func() {
 	return func() { drain(e, holder, n, func(i int) coord.Locker { return locks[i] }) }
 }
 
+// lasted waits until the last hold on name says since when it holds. A hold that lasts costs
+// a watch and a write more than a brief one, so at either size all must last.
+func lasted(e *env, name string) {
+	e.eventually(patience, func() error {
+		if entries := e.inspect(name); entries[len(entries)-1].HeldSince.IsZero() {
+			return errors.New("the hold does not say since when")
+		}
+		return nil
+	})
+}
+
 func readersOneByOne(e *env, n int, open func() *coord.Client) func() {
 	l := newReader(open(), e.name)
 	return func() {
@@ -125,6 +138,7 @@ func readersOneByOne(e *env, n int, open func() *coord.Client) func() {
 		for i := range holds {
 			holds[i] = e.lock(l)
 		}
+		lasted(e, e.name)
 		e.release(holds...)
 	}
 }
@@ -139,10 +153,15 @@ func latchIDs(e *env, n int, open func() *coord.Client) func() {
 
 func multilockMembers(e *env, n int, open func() *coord.Client) func() {
 	c, members := open(), make([]coord.Locker, n)
+	var names []string
 	for i := range members {
-		members[i] = newMutex(c, e.named(i))
+		members[i], names = newMutex(c, e.named(i)), append(names, e.named(i))
 	}
-	return func() { e.release(e.request(e.ctx, multilock.New(members...)).within(e, time.Minute).must(e)) }
+	return func() {
+		h := e.request(e.ctx, multilock.New(members...)).within(e, time.Minute).must(e)
+		lasted(e, slices.Max(names))
+		e.release(h)
+	}
 }
 
 func updatersOfOneValue(e *env, n int, open func() *coord.Client) func() {
