@@ -61,7 +61,7 @@ local over = '0000000000000000'
 -- Removes a session's entries from one queue. A double barrier needs all of them to go in one step.
 local function vacate(id, name)
   local most = 8192 -- twice what the largest round has
-  for _, member in ipairs(some('o ' .. id .. ' ' .. name, most)) do remove(name, member:match('%S+$')) end
+  for _, member in ipairs(some('o ' .. id .. ' ' .. name, most)) do remove(name, member:match('^o %S+ %S+ (.*)')) end
 end
 
 -- Ends a session, and removes about budget of its entries, since the server does nothing else meanwhile.
@@ -71,7 +71,7 @@ local function finish(id, deadline, budget)
   forget(id, deadline)
   local members, name, entry = budget > 0 and some('o ' .. id, budget) or {}, nil, nil
   for _, member in ipairs(members) do
-    name, entry = member:match('(%S+) (%S+)$')
+    name, entry = member:match('^o %S+ (%S+) (.*)')
     remove(name, entry)
   end
   if #members == budget then

@@ -32,7 +32,7 @@ local function remove(name, id, token, owner)
   if not token or call('ZREM', key, index .. token .. ' ' .. owner, 'o ' .. owner .. ' ' .. name .. ' ' .. id) < 2 then
     local member = call('ZRANGEBYLEX', key, '[' .. index, '(' .. index .. '~', 'LIMIT', '0', '1')[1]
     if not member then return false end
-    token, owner = member:match('(%d+) (.+)', #index + 1)
+    token, owner = member:sub(#index + 1, #index + 16), member:sub(#index + 18)
     call('ZREM', key, member, 'o ' .. owner .. ' ' .. name .. ' ' .. id)
   end
   local entry = 'e ' .. name .. ' ' .. token .. ' ' .. id
