@@ -17,7 +17,7 @@ func TestValkeyAsShipped(t *testing.T) { conformsAsShipped(t, redisserver.Valkey
 
 func conforms(t *testing.T, build redisserver.Build) {
 	testserver.Extended(t)
-	conformance.Run(t, conformance.Store{Launcher: redisserver.Config{Build: build}, TTL: 3 * time.Second, Slack: 200 * time.Millisecond})
+	conformance.Run(t, conformance.Store{Launcher: redisserver.Config{Build: build}, TTL: 3 * time.Second, Slack: 200 * time.Millisecond, Crowds: true})
 }
 
 func conformsAsShipped(t *testing.T, build redisserver.Build) {

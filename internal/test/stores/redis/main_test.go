@@ -17,7 +17,7 @@ import (
 func TestMain(m *testing.M) { conformance.Main(m) }
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Store{Launcher: redisserver.Config{}, TTL: 3 * time.Second, Slack: 200 * time.Millisecond})
+	conformance.Run(t, conformance.Store{Launcher: redisserver.Config{}, TTL: 3 * time.Second, Slack: 200 * time.Millisecond, Crowds: true})
 }
 
 func TestAsShipped(t *testing.T) {
