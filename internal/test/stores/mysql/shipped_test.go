@@ -44,6 +44,7 @@ func TestAClockStepStartsAGracePeriod(t *testing.T) {
 func TestADemotedPrimaryAcknowledgesNothing(t *testing.T) {
 	t.Parallel()
 	cluster := testserver.Require(t, mysqlserver.Config{Replica: true})
+	expect.OK(t, expect.Client(t, cluster.URL("", cluster.Nodes[0].Addr)).Close()) // a short TTL leaves little time for the set-up
 	c := expect.Client(t, cluster.URL("", cluster.Nodes[0].Addr), coord.WithSessionTTL(5*time.Second))
 	h := expect.Lock(t, c, "x")
 	expect.OK(t, mysqlserver.Replicate(cluster.Nodes[0], cluster.Nodes[1]))
