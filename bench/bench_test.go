@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -106,6 +107,9 @@ func TestEveryContenderRunsEveryWorkload(t *testing.T) {
 						t.Errorf("no row %q in\n%s", row, &out)
 					}
 				}
+			}
+			if !regexp.MustCompile(`\| solo \| \d`).MatchString(out.String()) {
+				t.Errorf("no table of ratios in\n%s", &out)
 			}
 			drawn, err := os.ReadFile(svg)
 			testserver.Check(t, errors.Join(err, xml.Unmarshal(drawn, new(struct{}))))

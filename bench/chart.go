@@ -31,7 +31,7 @@ func barGroups(races []race) (groups []barGroup) {
 			if e.role != ours || r.ratio(e) == 0 {
 				continue
 			}
-			label := r.store.name + ": " + r.workload.title() + strings.TrimPrefix(e.label(), interlock.name)
+			label := r.store.name + ": " + r.title(e)
 			i := slices.IndexFunc(groups, func(g barGroup) bool { return g.label == label })
 			if i < 0 {
 				i, groups = len(groups), append(groups, barGroup{label: label})

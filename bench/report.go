@@ -42,6 +42,9 @@ func (p plan) markdown(races []race) string {
 		"The delayed link adds 1 ms each way. Ratios are over the fastest peer; waits are in ms, over all rounds.\n"+
 		"Requests and bytes are per acquisition, counted on the wire in a round of their own.\n",
 		p.rounds, p.length, p.longRounds, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	for _, l := range p.links {
+		p.ratioTable(&out, races, l)
+	}
 	for _, s := range p.stores {
 		var peerRows, scalingRows [][]string
 		for _, r := range races {
@@ -59,6 +62,30 @@ func (p plan) markdown(races []race) string {
 		table(&out, s.name+": interlock at scale", scalingRows, "Workload", "Size", "µs each", "KiB each", "Requests")
 	}
 	return out.String()
+}
+
+// ratioTable gives interlock's ratios on one link, with a row for each workload and a column for each store.
+func (p plan) ratioTable(out *strings.Builder, races []race, l link) {
+	heads := append([]string{"Workload"}, namesOf(p.stores)...)
+	var rows [][]string
+	for _, r := range races {
+		for _, e := range r.entrants {
+			if r.link != l || e.role != ours || r.ratio(e) == 0 {
+				continue
+			}
+			i := slices.IndexFunc(rows, func(row []string) bool { return row[0] == r.title(e) })
+			if i < 0 {
+				i, rows = len(rows), append(rows, make([]string, len(heads)))
+			}
+			rows[i][0], rows[i][slices.Index(heads, r.store.name)] = r.title(e), figure(r.ratio(e))
+		}
+	}
+	table(out, "Ratios, "+l.name, rows, heads...)
+}
+
+// title names the workload, and the options with which e, an interlock, ran it.
+func (r race) title(e *entrant) string {
+	return r.workload.title() + strings.TrimPrefix(e.label(), interlock.name)
 }
 
 func (r race) peerRow(e *entrant) []string {
