@@ -98,7 +98,8 @@ func unfinishedRunIsMadeAgain(e *env) {
 func killedRunIsMadeAgain(e *env) {
 	child := e.launch(job{Role: "cron"})
 	child.expect(e, "runs")
-	waiter := start(e, func() (bool, error) { return cron.New(e.admin(), e.name, "@yearly").Do(e.ctx, time.Now(), succeed) })
+	survivor := e.client(coord.WithSessionTTL(calmTTL))
+	waiter := start(e, func() (bool, error) { return cron.New(survivor, e.name, "@yearly").Do(e.ctx, time.Now(), succeed) })
 	e.awaitEntries(e.name, 2)
 	child.Kill()
 	waiter.within(e, e.lifetime()+time.Second).equals(e, true)

@@ -197,7 +197,8 @@ func onceKeepsFor(e *env) {
 func killedRunnerIsReplaced(e *env) {
 	child := e.launch(job{Role: "once"})
 	child.expect(e, "runs")
-	waiter := start(e, func() (string, error) { return once.Do(e.ctx, e.admin(), e.name, giving("second")) })
+	survivor := e.client(coord.WithSessionTTL(calmTTL))
+	waiter := start(e, func() (string, error) { return once.Do(e.ctx, survivor, e.name, giving("second")) })
 	e.awaitEntries(e.name, 2)
 	child.Kill()
 	waiter.within(e, e.lifetime()+time.Second).equals(e, "second")

@@ -228,8 +228,9 @@ func shardStartsAgain(e *env) {
 	// A member that has lost its seat still counts its shards, as nobody may be running them.
 	e.evict()
 	e.ended(last, coord.ErrLost)
+	survivor := e.client(coord.WithSessionTTL(calmTTL))
 	blocker := e.begin(func() error {
-		return shard.New(e.admin(), e.name, 2).Run(e.ctx, func(ctx context.Context, _ int) error { <-ctx.Done(); return nil })
+		return shard.New(survivor, e.name, 2).Run(e.ctx, func(ctx context.Context, _ int) error { <-ctx.Done(); return nil })
 	})
 	e.awaitEntries(e.name, 1)
 	w.ends(e, nil)
