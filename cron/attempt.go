@@ -48,7 +48,7 @@ func (a *attempt) runUnder(ctx context.Context, h *hold.Hold) error {
 	case finished || err != nil || a.tooLate != nil && a.tooLate(a.ledger):
 		return err
 	case a.atMostOnce:
-		err = a.record(ctx, h, a.slot)
+		err = a.record(ctx, h, a.slot, 0)
 	default:
 		err = a.lock.Cell(record.Cron).Writable(ctx)
 	}
@@ -65,22 +65,24 @@ func (a *attempt) runUnder(ctx context.Context, h *hold.Hold) error {
 		}
 		a.lock.Client.Logger().ErrorContext(ctx, "interlock: a job failed", "name", a.lock.Name, "slot", a.slot, "error", a.failure)
 	}
-	if passed := current(a.schedule, begun.Add(time.Since(stopwatch))); a.catchUp == nil && begun.Before(a.schedule.Next(a.slot)) && passed.After(last) {
+	took := time.Since(stopwatch)
+	if passed := current(a.schedule, begun.Add(took)); a.catchUp == nil && begun.Before(a.schedule.Next(a.slot)) && passed.After(last) {
 		last = passed
 	}
 	ctx, cancel := h.Finishing(ctx)
 	defer cancel()
-	return a.record(ctx, h, last)
+	return a.record(ctx, h, last, took)
 }
 
-// record finishes the slots from a's own to last. The store refuses that if h is lost.
-func (a *attempt) record(ctx context.Context, h *hold.Hold, last time.Time) error {
+// record finishes the slots from a's own to last, by a run that took so long. The store refuses that if h is lost.
+func (a *attempt) record(ctx context.Context, h *hold.Hold, last time.Time, took time.Duration) error {
 	return a.lock.Cell(record.Cron).Update(ctx, h, func(old record.State) ([]byte, error) {
 		l, err := parseLedger(old, nil)
 		if err != nil {
 			return nil, err
 		}
-		if a.ran && a.atMostOnce && last.Equal(a.slot) {
+		l.Reached = a.slot.Add(took).UnixNano()
+		if a.ran && a.atMostOnce && last.Equal(a.slot) && !l.ahead(a.schedule.Next(a.slot)) {
 			return nil, record.ErrUnchanged
 		}
 		return json.Marshal(l.finish(a.schedule, a.slot, last))

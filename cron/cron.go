@@ -98,7 +98,7 @@ func (j *Job) do(ctx context.Context, mode hold.Mode, at time.Time, job func(con
 	}
 	a := attempt{Job: j, slot: nearest(j.schedule, at), job: job}
 	if !j.overdue(a.slot) { // otherwise the caller means to run an old slot
-		a.tooLate = func(ledger) bool { return j.overdue(a.slot) }
+		a.tooLate = func(l ledger) bool { return j.overdue(a.slot) && !l.ahead(j.lock.Client.Now()) }
 	}
 	err = a.run(ctx, mode)
 	return a.ran, errs.Also(a.failure, err)
@@ -117,7 +117,7 @@ func (j *Job) Run(ctx context.Context, job func(ctx context.Context, slot time.T
 	// A wait behind the run of a clock that is ahead costs no slot, up to this time.
 	var excused time.Time
 	tooLate := func(l ledger) bool {
-		if now := j.lock.Client.Now(); l.Last > now.UnixNano() {
+		if now := j.lock.Client.Now(); l.ahead(now) {
 			excused = now
 		}
 		return j.overdue(slot) && slot.After(excused)

@@ -2,6 +2,7 @@ package cron
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -95,36 +96,59 @@ func TestTheLedgerAgreesWithASet(t *testing.T) {
 	s := period(time.Second)
 	for seed := range uint64(12) {
 		random, l, finished := rand.New(rand.NewPCG(seed, 2)), ledger{}, map[int64]bool{}
-		span := 10 + random.Int64N(600)
+		span, trimmed := 10+random.Int64N(600), false
 		for range 150 {
 			first := 1 + random.Int64N(span)
 			last := first + random.Int64N(5)/3
 			if l.finished(s, time.Unix(first, 0)) {
 				continue
 			}
+			trimmed = trimmed || len(l.Ranges) == maxRanges
 			for l = l.finish(s, time.Unix(first, 0), time.Unix(last, 0)); first <= last; first++ {
 				finished[first] = true
 			}
 			runs := 0
 			for i := range span + 3 {
-				slot := time.Unix(i, 0)
-				if want := finished[i] || l.Full && slot.UnixNano() < l.Ranges[0].First; l.finished(s, slot) != want {
-					t.Fatalf("seed %d: slot %d should have finished = %v in %+v", seed, i, want, l)
+				if got := l.finished(s, time.Unix(i, 0)); got != finished[i] && (!got || !trimmed) {
+					t.Fatalf("seed %d: slot %d should have finished = %v in %+v", seed, i, finished[i], l)
 				}
 				if finished[i] && !finished[i-1] {
 					runs++
 				}
 			}
-			if len(l.Ranges) > maxRanges || !l.Full && len(l.Ranges) != runs {
+			if len(l.Ranges) > maxRanges || !trimmed && len(l.Ranges) != runs {
 				t.Fatalf("seed %d: %d runs of slots are kept as %d ranges", seed, runs, len(l.Ranges))
 			}
 		}
 	}
 }
 
+func TestOnlyTheOldestGapsClose(t *testing.T) {
+	s, l := period(time.Second), ledger{}
+	for slot := int64(10); slot <= 400; slot += 2 {
+		l = l.finish(s, time.Unix(slot, 0), time.Unix(slot, 0))
+	}
+	for slot := range int64(403) {
+		want := slot <= 400-2*(maxRanges-1) || slot%2 == 0 && slot <= 400
+		expect.Equal(t, fmt.Sprint("slot ", slot), l.finished(s, time.Unix(slot, 0)), want)
+	}
+}
+
+func TestTheGapsOfAFastClockHideNotThePresent(t *testing.T) {
+	s, l := period(time.Second), ledger{}
+	for now := int64(1); now < 1000; now += 2 {
+		if l.finished(s, time.Unix(now, 0)) {
+			t.Fatalf("slot %d counts as finished in %+v", now, l)
+		}
+		if l = l.finish(s, time.Unix(now, 0), time.Unix(now, 0)); now < 500 {
+			l = l.finish(s, time.Unix(now+86400, 0), time.Unix(now+86400, 0))
+		}
+	}
+}
+
 // This record is format version 2.
 func TestStoredLedger(t *testing.T) {
-	data, err := json.Marshal(ledger{Full: true}.finish(period(time.Second), time.Unix(1, 0), time.Unix(2, 0)))
+	data, err := json.Marshal(ledger{Full: true, Reached: 3}.finish(period(time.Second), time.Unix(1, 0), time.Unix(2, 0)))
 	expect.OK(t, err)
-	expect.Equal(t, "the ledger", string(data), `{"finished":[{"first":1000000000,"last":2000000000}],"full":true,"last":1000000000}`)
+	expect.Equal(t, "the ledger", string(data), `{"finished":[{"first":1000000000,"last":2000000000,"write":1}],"full":true,"reached":3}`)
 }

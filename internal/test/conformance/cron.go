@@ -205,13 +205,31 @@ func skipsOrCatchesUp(e *env) {
 
 func fastClockCostsNoSlot(e *env) {
 	needsFakeTime(e)
-	d := newDiary(6 * time.Second)
-	defer d.replica(e, e.client(), instant)()
-	defer d.replica(e, e.client(clockOff(361*time.Second)), func(slot int) time.Duration {
-		return map[int]time.Duration{61: 20 * time.Second}[slot]
-	})()
-	d.sleepThrough(6)
-	equal(e, d.slots(0, 9), []int{0, 1, 2, 3, 4, 5, 6})
+	const period = 6 * time.Second
+	for _, ahead := range []int{2, 60} {
+		e.name = e.named(ahead)
+		d := newDiary(period)
+		right := d.replica(e, e.client(), instant)
+		d.sleepThrough(0)
+		wrong := d.replica(e, e.client(clockOff(time.Duration(ahead)*period+time.Second)), func(slot int) time.Duration {
+			return map[int]time.Duration{ahead + 1: 17 * time.Second}[slot]
+		})
+		d.sleepThrough(8)
+		right()
+		wrong()
+		equal(e, d.slots(0, min(ahead+1, 8)), []int{0, 1, 2, 3, 4, 5, 6, 7, 8}[:min(ahead+2, 9)])
+	}
+
+	e.name = e.named("do")
+	c, w, slot := e.client(), newWork(e), time.Now()
+	fast := start(e, func() (bool, error) {
+		return cron.New(c, e.name, "@every 1m").Do(e.ctx, slot.Add(time.Hour), w.run)
+	})
+	w.begins(e)
+	waiter := start(e, func() (bool, error) { return cron.New(c, e.name, "@every 1m").Do(e.ctx, slot, succeed) })
+	time.Sleep(130 * time.Second)
+	w.ends(e, nil)
+	equal(e, []bool{fast.must(e), waiter.must(e)}, []bool{true, true})
 }
 
 func scheduleCanChange(e *env) {
