@@ -38,8 +38,7 @@ func (r *round) post(ctx context.Context, s step) error {
 	return err
 }
 
-// mark posts a mark. If ctx ends first, the post goes on until withdraw has removed the
-// arrival, since others may have seen the mark and must not see this party without it.
+// mark posts a mark. If ctx ends first, the post goes on, and withdraw takes it over.
 func (r *round) mark(ctx context.Context, s step) (*hold.Hold, error) {
 	var mark *hold.Hold
 	var err error
@@ -58,10 +57,10 @@ func (r *round) mark(ctx context.Context, s step) (*hold.Hold, error) {
 	case <-posted:
 		return mark, err
 	case <-ctx.Done():
-		r.abandon = func() {
-			cancel()
+		r.finishPost = func() {
+			defer context.AfterFunc(r.arrival.Context(), cancel)()
 			if <-posted; err == nil {
-				_ = mark.ReleaseWithin(0)
+				r.marks = append(r.marks, mark)
 			}
 		}
 		return nil, sessions.Unanswered(ctx, start)

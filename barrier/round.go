@@ -40,7 +40,8 @@ type round struct {
 	id      string     // of the roster; rosters only lose members, so it never comes back
 	reached step       // of the latest of marks
 	failure *hold.Hold // the mark that the round has failed, or nil
-	abandon func()     // ends a post that its caller gave up on, or is nil
+	// finishPost, unless nil, waits for a mark that its caller gave up on, and adds it to marks.
+	finishPost func()
 }
 
 var errPartyGone = fmt.Errorf("%w: a party is gone", ErrBroken)
@@ -195,17 +196,18 @@ func (r *round) disband() {
 	})
 }
 
-// withdraw removes this party's entries. The marks stay until the arrival is gone,
+// withdraw removes this party's entries. No mark may land after the arrival has gone, as others
+// judge the party by what it had posted then. And the marks stay until the arrival is gone,
 // however long that takes, so that the party never seems to be here and not ready.
 func (r *round) withdraw() {
 	r.census.Stop()
 	gone := make(chan struct{})
 	err := r.target.Client.Sessions().Go(func() {
 		defer close(gone)
-		_ = r.arrival.ReleaseWithin(math.MaxInt64) // the wait ends with the session
-		if r.abandon != nil {
-			r.abandon()
+		if r.finishPost != nil {
+			r.finishPost()
 		}
+		_ = r.arrival.ReleaseWithin(math.MaxInt64) // the wait ends with the session
 		if r.failure != nil {
 			r.marks = append(r.marks, r.failure)
 		}

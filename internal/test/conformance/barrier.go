@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,7 @@ func barrierChecks() []check {
 		{"Double_RoundsNeverMix", alone, roundsNeverMix},
 		{"Double_BadParties", quick, badParties},
 		{"Double_SurvivorsAgreeAsItFills", quick, survivorsAgreeAsItFills},
+		{"Double_SurvivorsAgreeOnASlowLeave", quick, survivorsAgreeOnASlowLeave},
 		{"Double_SurvivorsAgreeAsItEnds", quick, survivorsAgreeAsItEnds},
 		{"Gather_ACrowdFinishes", alone, gatherACrowd},
 		{"Gather_GivesAllOneSlice", alone, gatherGivesOneSlice},
@@ -113,6 +115,32 @@ func leaveWaitsForAll(e *env) {
 	second.must(e)
 	e.awaitEntries(e.name, 0)
 	leaveAll(e, fill(e, a)...)
+}
+
+// survivorsAgreeOnASlowLeave has a party give up while its mark is on the way, and nobody's entries go quickly.
+func survivorsAgreeOnASlowLeave(e *env) {
+	var leaving atomic.Bool
+	delay, marks := e.trap(1)
+	resume := make(chan struct{})
+	stall := e.while(&leaving, func(send request) error { <-resume; return send(e.ctx) })
+	goOn := sync.OnceFunc(func() { close(resume) })
+	defer goOn()
+	members := fill(e, e.rigged(rig{remove: stall}), e.client(), e.rigged(rig{enqueue: e.while(&leaving, delay)}))
+	first := leave(e, members[0])
+	first.blocked(e)
+	leaving.Store(true)
+	ctx, giveUp := context.WithCancel(e.ctx)
+	impatient := e.begin(func() error { return members[2].Leave(ctx) })
+	mark := receive(e, marks, "the mark")
+	giveUp()
+	impatient.fails(e, barrier.ErrBroken)
+	time.Sleep(moment)
+	e.ok(members[0].Context().Err()) // if it failed now, the next could still see all done
+	mark.pass()
+	second := leave(e, members[1])
+	goOn()
+	a, b := first.within(e, patience).err, second.within(e, patience).err
+	e.that((a == nil) == (b == nil), "the survivors got %v and %v", a, b)
 }
 
 func admitsExactlyParties(e *env) {

@@ -64,14 +64,19 @@ func (e *env) trap(numbers ...int64) (hook, <-chan caught) {
 	}, catches
 }
 
-// failing returns a hook that answers err, and sends nothing, while on is set.
-func (e *env) failing(on *atomic.Bool, err error) hook {
+// while returns a hook that is h while on is set.
+func (e *env) while(on *atomic.Bool, h hook) hook {
 	return func(send request) error {
 		if on.Load() {
-			return err
+			return h(send)
 		}
 		return send(e.ctx)
 	}
+}
+
+// failing returns a hook that answers err, and sends nothing, while on is set.
+func (e *env) failing(on *atomic.Bool, err error) hook {
+	return e.while(on, func(request) error { return err })
 }
 
 // rigged opens a client whose requests go through r.
