@@ -70,7 +70,7 @@ func (q *Queue) placeBeyond(beyond []*Ticket, extended bool) {
 	}
 	for _, t := range beyond {
 		switch err := t.role.MayQueue(q.view.head(), q.override); {
-		case t.phase != Unlisted, ahead.Admits(t.role, q.override), t.try && (extended || t.ahead().Admits(t.role, q.override)):
+		case t.phase != Unlisted, !q.fewBlock(t.role), ahead.Admits(t.role, q.override), t.try && (extended || t.ahead().Admits(t.role, q.override)):
 			q.wanted, q.wantWhole = true, true
 		case err != nil:
 			t.fail(err)
