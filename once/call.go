@@ -123,7 +123,7 @@ func (c *call[T]) share(ctx context.Context, produce produceFunc) ([]byte, error
 func (c *call[T]) follow(ctx context.Context, f *flight) (outcome, error) {
 	ctx, cancel := c.lock.Waiting(ctx)
 	defer cancel()
-	inTime, err := f.question.Open(ctx)
+	glimpse, err := f.question.Glimpse(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (c *call[T]) follow(ctx context.Context, f *flight) (outcome, error) {
 	case <-ctx.Done():
 		return nil, errs.Ended(ctx)
 	}
-	if !inTime {
+	if f.outcome == nil || !f.question.SettledAfter(glimpse) {
 		return nil, nil
 	}
 	return f.outcome, nil

@@ -158,12 +158,9 @@ func (a *attempt) queue(ctx context.Context, s *session.Session) (*session.Ticke
 		meta.Vote = a.vote.stored
 	}
 	draft := entry.NewDraft(l.Label, meta.Holding(holds), l.Payload)
-	t, err := s.Enqueue(session.Claim{Name: l.Name, Draft: draft, Try: a.Mode == hold.Try, Admit: a.admission(), Reconnected: a.Wait.Reconnected})
+	t, err := a.question.enqueue(s, session.Claim{Name: l.Name, Draft: draft, Try: a.Mode == hold.Try, Admit: a.admission(), Reconnected: a.Wait.Reconnected})
 	if err != nil {
 		return nil, err
-	}
-	if a.question != nil {
-		a.question.ticket.Store(t)
 	}
 	if holds != nil {
 		defer a.detectDeadlock(s, t, draft.Meta)()

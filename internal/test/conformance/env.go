@@ -215,6 +215,17 @@ func (e *env) admin() *coord.Client {
 	return e.inspector
 }
 
+// awaitLasting waits until the holder in that place of name's queue has stored since when it holds.
+func (e *env) awaitLasting(name string, place int) {
+	e.Helper()
+	e.eventually(patience, func() error {
+		if e.inspect(name)[place].HeldSince.IsZero() {
+			return errors.New("the hold does not say since when")
+		}
+		return nil
+	})
+}
+
 // awaitReady waits until the store grants locks, through a grace period if need be.
 func (e *env) awaitReady() {
 	e.Helper()

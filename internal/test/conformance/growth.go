@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -120,17 +119,6 @@ func clientsOfOneMutex(e *env, n int, open func() *coord.Client) func() {
 	return func() { drain(e, holder, n, func(i int) coord.Locker { return locks[i] }) }
 }
 
-// lasted waits until the last hold on name says since when it holds. A hold that lasts costs
-// a watch and a write more than a brief one, so at either size all must last.
-func lasted(e *env, name string) {
-	e.eventually(patience, func() error {
-		if entries := e.inspect(name); entries[len(entries)-1].HeldSince.IsZero() {
-			return errors.New("the hold does not say since when")
-		}
-		return nil
-	})
-}
-
 func readersOneByOne(e *env, n int, open func() *coord.Client) func() {
 	l := newReader(open(), e.name)
 	return func() {
@@ -138,7 +126,7 @@ func readersOneByOne(e *env, n int, open func() *coord.Client) func() {
 		for i := range holds {
 			holds[i] = e.lock(l)
 		}
-		lasted(e, e.name)
+		e.awaitLasting(e.name, n-1) // a hold that lasts costs more than a brief one, so at either size all must
 		e.release(holds...)
 	}
 }
@@ -159,7 +147,7 @@ func multilockMembers(e *env, n int, open func() *coord.Client) func() {
 	}
 	return func() {
 		h := e.request(e.ctx, multilock.New(members...)).within(e, time.Minute).must(e)
-		lasted(e, slices.Max(names))
+		e.awaitLasting(slices.Max(names), 0) // as for readers
 		e.release(h)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/interlock/interlock/coord"
@@ -21,6 +22,7 @@ func onceChecks() []check {
 		{"Once_KilledRunnerIsReplaced", expiry | server, killedRunnerIsReplaced},
 		{"Flight_LaterCallerRunsAfresh", quick, laterCallerRunsAfresh},
 		{"Flight_LateCallerGetsNoOldResult", quick, lateCallerGetsNoOldResult},
+		{"Flight_DelayedAnswerReachesNoLaterCaller", long, delayedAnswerReachesNoLaterCaller},
 		{"Flight_ManyProcessesShareOneRun", alone | server, manyProcessesShareOneRun},
 	}
 	for name, do := range map[string]sharer{"Once": once.Do[string], "Flight": once.Flight[string]} {
@@ -228,6 +230,36 @@ func lateCallerGetsNoOldResult(e *env) {
 	late := start(e, func() (string, error) { return once.Flight(e.ctx, slow, e.name, giving("new")) })
 	equal(e, []string{early.must(e), late.must(e)}, []string{"old", "new"})
 	removal.pass()
+}
+
+// delayedAnswerReachesNoLaterCaller has a runner's answer land after another has taken its place.
+func delayedAnswerReachesNoLaterCaller(e *env) {
+	do, stale, fresh := sharer(once.Flight[string]), newWork(e), newWork(e)
+	var armed atomic.Bool
+	delay, answers := e.trap(1, 2)
+	runner := do.ask(e.ctx, e, e.rigged(rig{rewrite: e.while(&armed, delay)}), stale, "old")
+	stale.begins(e)
+	successor := do.ask(e.ctx, e, e.client(), fresh, "new")
+	e.awaitEntries(e.name, 2)
+	c := e.client()
+	early := do.ask(e.ctx, e, c, fresh, "")
+	e.awaitEntries(e.name, 3)
+	e.awaitLasting(e.name, 0) // after which the runner rewrites only the entries of others
+	armed.Store(true)
+	stale.ends(e, nil)
+	delayed := []caught{receive(e, answers, "an answer"), receive(e, answers, "the other answer")}
+	e.evict()
+	fresh.begins(e)
+	late := start(e, func() (string, error) { return once.Flight(e.ctx, c, e.name, giving("new")) })
+	late.blocked(e)
+	for _, answer := range delayed {
+		answer.pass()
+	}
+	runner.within(e, patience)
+	late.blocked(e)
+	fresh.ends(e, nil)
+	early.must(e) // which overlaps both runs
+	equal(e, []string{successor.must(e), late.must(e)}, []string{"new", "new"})
 }
 
 func manyProcessesShareOneRun(e *env) {
