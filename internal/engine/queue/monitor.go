@@ -52,7 +52,8 @@ func (e WatchTried) applyTo(q *Queue) {
 	if e.Space == driver.Queue {
 		state, fail = &q.monitor.(*queueWatch).watch, q.failAll
 	}
-	switch q.wanted = true; { // what was read before may be out of date
+	q.wanted = true // only a new listing shows what left between the last one and the watch
+	switch {
 	case e.Err != nil:
 		*state = unwatched // so that the next ticket asks again
 		fail(e.Err)

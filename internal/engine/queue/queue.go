@@ -146,8 +146,9 @@ func (q *Queue) MayGrant(c Conditions) bool {
 }
 
 // grant grants waiting tickets in order, and returns the place of the first that
-// must wait for others, if it got that far. fresh says that the view is a listing,
-// and not one worked out from events.
+// must wait for others, if it got that far. A grant needs proof that the ticket's own entry
+// exists. That is so if the view is fresh from a listing. A view worked out from events will
+// do if no removal since its listing can have been missed (trusted), and the monitor covers the entry.
 func (q *Queue) grant(fresh bool) (blocked *slot) {
 	if !q.MayGrant(q.Conditions) {
 		return nil

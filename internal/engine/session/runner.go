@@ -71,7 +71,7 @@ func (r *runner) run(action queue.Action) {
 	case queue.Place:
 		s.ticket(a.Ticket).write(false, func(t *Ticket) queue.Event { return t.place(a) })
 	case queue.Enqueue:
-		s.ticket(a.Ticket).claim = a.Claim // place is reporting MaySend now, and sends this on its return
+		s.ticket(a.Ticket).claim = &a.Claim // for askToSend, whose caller sends it
 	case queue.Find:
 		own := a.Entry()
 		s.ticket(a.Ticket).write(a.Again, func(t *Ticket) queue.Event { return t.find(own) })

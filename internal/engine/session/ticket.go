@@ -51,7 +51,7 @@ type Ticket struct {
 	settled          chan struct{}      // if anyone waits, closed when the writes have ended
 
 	// These belong to the write that is under way.
-	claim        driver.Claim
+	claim        *driver.Claim
 	retry        *Retry
 	failingSince time.Time // of its removal
 }

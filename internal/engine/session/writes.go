@@ -39,12 +39,13 @@ func (t *Ticket) place(a queue.Place) queue.Event {
 		class = lane.Brief
 	}
 	answer := queue.Enqueued{Ticket: a.Ticket}
+	var claim *driver.Claim
 	answer.Err = s.call(s.ctx, s.lanes, class, func(ctx context.Context, store driver.Session) (err error) {
-		if r.report(queue.MaySend{Ticket: a.Ticket}); t.claim.ID == "" {
+		if claim = t.askToSend(); claim == nil {
 			return nil
 		}
 		var l queue.Listing
-		if answer.Own, l.Entries, err = store.Enqueue(ctx, r.topic, t.claim); err != nil || !t.claim.WantList {
+		if answer.Own, l.Entries, err = store.Enqueue(ctx, r.topic, *claim); err != nil || !claim.WantList {
 			return err
 		}
 		if t.kind == driver.Permit {
@@ -55,10 +56,19 @@ func (t *Ticket) place(a queue.Place) queue.Event {
 		answer.Listing = &l
 		return nil
 	})
-	if t.claim.ID == "" { // the ticket has left, or the session is over
+	if claim == nil { // the ticket has left, or the session is over
 		return nil
 	}
 	return answer
+}
+
+// askToSend tells the queue that t has its turn on the connection. It returns the claim
+// of the [queue.Enqueue] with which the queue answers, or nil if t has left meanwhile.
+func (t *Ticket) askToSend() *driver.Claim {
+	defer t.lock().unlock()
+	t.claim = nil
+	t.runner.step(queue.MaySend{Ticket: t.state})
+	return t.claim
 }
 
 func (t *Ticket) find(own driver.Entry) queue.Event {
