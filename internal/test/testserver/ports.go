@@ -24,9 +24,7 @@ func ReservePort() (port int, release func(), err error) {
 			continue
 		}
 		release = func() { _ = marker.Close() }
-		probe, probeErr := net.Listen("tcp", Loopback(port))
-		if err = probeErr; err == nil {
-			_ = probe.Close()
+		if err = probePort(port); err == nil {
 			return port, release, nil
 		}
 		release()
