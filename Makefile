@@ -1,6 +1,6 @@
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/interlock
 LINT := $(CACHE)/bin/golangci-lint
-MODULES := . internal/test/alerts internal/test/chaos bench
+MODULES := . internal/test/alerts internal/test/chaos internal/test/clientgo bench
 
 # The stores' tests mostly wait, so several run at once even on two cores. The longest start first.
 PACKAGES_AT_ONCE ?= 3
@@ -11,7 +11,7 @@ DURATION ?= 1m
 SEED ?= 0
 SEEDS ?= 1
 
-.PHONY: api test test-all setup linter lint quick sim chaos bench dist
+.PHONY: api test test-all setup linter lint quick sim chaos bench bench-k8s dist
 .NOTPARALLEL:
 
 ## test: install what is missing, lint, and run the tests under the race detector
@@ -19,6 +19,7 @@ test: setup lint
 	go $(GO_TEST) ./internal/test/stores/... ./...
 	go -C internal/test/alerts $(GO_TEST) ./...
 	go -C internal/test/chaos $(GO_TEST) ./...
+	go -C internal/test/clientgo $(GO_TEST) ./...
 	go -C bench $(GO_TEST) ./...
 
 ## test-all: also old servers, every recipe on every server, heavy loads and other systems' builds
@@ -62,6 +63,10 @@ chaos: setup
 ## bench: measure interlock beside its peers; ARGS=-help lists the flags
 bench: setup
 	go -C bench run . $(ARGS)
+
+## bench-k8s: measure the election on Kubernetes beside client-go's; ARGS=-help lists the flags
+bench-k8s: setup
+	go -C internal/test/clientgo run ./bench $(ARGS)
 
 ## dist: build archives of the command for Linux, macOS and Windows in dist/
 dist:

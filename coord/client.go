@@ -31,6 +31,7 @@ type (
 //	consul://h:8500/root         coord/consul
 //	postgres://u@h/db            coord/postgres
 //	mysql://u@h/db               coord/mysql
+//	k8s://namespace/root         coord/kubernetes
 //	mem://name                   coord/memory
 //
 // user:password@ is the store's own login, and the password never appears in an

@@ -66,7 +66,8 @@ func WithoutDeadlockDetection() Option {
 
 // WithCredentials has the client ask login for the user and password of each
 // connection, in place of those in the URL, so that secrets can rotate under it.
-// host is the server's "host:port". On Consul the password is the ACL token.
+// host is the server's "host:port". On Consul the password is the ACL token,
+// and on Kubernetes the bearer token.
 // login may be called from several goroutines, and must return when its context
 // ends. Its errors count as an outage.
 func WithCredentials(login func(ctx context.Context, host string) (user, password string, err error)) Option {

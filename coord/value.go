@@ -12,7 +12,7 @@ import (
 
 // A Codec stores values of type T in a format of the user's choice. Without one,
 // values whose underlying type is string or []byte are stored raw and all others
-// as JSON. An encoded value may have 256 KiB at most.
+// as JSON. An encoded value may have 256 KiB at most, or 64 KiB on Kubernetes.
 type Codec[T any] interface {
 	Encode(T) ([]byte, error)
 	Decode([]byte) (T, error)

@@ -12,6 +12,7 @@
 //
 // On ZooKeeper an election is shared with Curator's LeaderLatch or, with
 // [Selector], its LeaderSelector. On etcd it is shared with concurrency.Election.
+// On Kubernetes, [Lease] shares it with client-go's leaderelection.
 package leader
 
 import (
@@ -36,11 +37,20 @@ type Option struct{ apply func(*options) }
 type options struct {
 	kind  driver.Kind
 	codec codec.Choice
+	lease *string
 }
 
 // Selector makes candidates on ZooKeeper contend with Curator's LeaderSelector
 // instead of its LeaderLatch. On other stores it changes nothing.
 func Selector() Option { return Option{func(o *options) { o.kind = driver.Selector }} }
+
+// Lease makes a leader on Kubernetes hold the Lease of that name, in the client's namespace,
+// so that it contends with client-go's leaderelection and controller-runtime's managers.
+// While their candidates take part, order and being told first are only as good as theirs.
+// One of theirs is observed with its holderIdentity as its stored value, and the token 0.
+//
+// On a mem:// store it changes nothing. On any other, calls fail with [coord.ErrInvalid].
+func Lease(name string) Option { return Option{func(o *options) { o.lease = &name }} }
 
 // WithCodec stores candidates' values with c, whose type must be the election's.
 func WithCodec[T any](c coord.Codec[T]) Option {
@@ -69,7 +79,11 @@ func New[T any](c *coord.Client, name string, opts ...Option) *Election[T] {
 		}
 	}
 	enc, target := codec.For[T](engine.NewTarget((*engine.Client)(c), name), o.codec)
-	return &Election[T]{engine.NewLock(target, driver.Label{Kind: o.kind}), enc}
+	lock := engine.NewLock(target, driver.Label{Kind: o.kind})
+	if o.lease != nil {
+		lock = lock.WithLease(*o.lease)
+	}
+	return &Election[T]{lock, enc}
 }
 
 // Campaign stands as self and waits until elected or until ctx ends, which bounds
@@ -98,10 +112,10 @@ func (e *Election[T]) Run(ctx context.Context, self T, lead func(context.Context
 // Leader returns the present leader's value, or [ErrNoLeader].
 func (e *Election[T]) Leader(ctx context.Context) (T, error) {
 	for {
-		entries, err := e.lock.Entries(ctx, e.lock.Label.Kind)
+		entries, err := e.lock.Contenders(ctx)
 		var term Term[T]
 		if err == nil {
-			term, err = e.term(ctx, entries, new(engine.Entry))
+			term, err = e.term(ctx, e.front(entries), new(engine.Entry))
 		}
 		if term.Vacant {
 			err = ErrNoLeader
@@ -115,7 +129,7 @@ func (e *Election[T]) Leader(ctx context.Context) (T, error) {
 // Candidates returns the leader's value, and then the others' in the order in
 // which they would lead.
 func (e *Election[T]) Candidates(ctx context.Context) ([]T, error) {
-	entries, err := e.lock.Entries(ctx, e.lock.Label.Kind)
+	entries, err := e.lock.Contenders(ctx)
 	if err == nil {
 		entries, err = e.describe(ctx, entries)
 	}
@@ -136,10 +150,10 @@ func (e *Election[T]) Observe(ctx context.Context) iter.Seq2[Term[T], error] {
 	return func(yield func(Term[T], error) bool) {
 		var last *[]engine.Entry // the leader that was last yielded, if any
 		var newest engine.Entry
-		for entries, err := range e.lock.WatchEntries(ctx, e.lock.Label.Kind) {
+		for entries, err := range e.lock.WatchContenders(ctx) {
 			var term Term[T]
 			if err == nil {
-				entries = entries[:min(len(entries), 1)]
+				entries = e.front(entries)
 				if last != nil && engine.Unchanged(*last, entries) {
 					continue
 				}
@@ -158,6 +172,14 @@ func (e *Election[T]) Observe(ctx context.Context) iter.Seq2[Term[T], error] {
 
 var errResigned = errors.New("the leader left while it was being read")
 
+// front returns the leader's entry, or none. The first candidate may still be waiting for a Lease.
+func (e *Election[T]) front(entries []engine.Entry) []engine.Entry {
+	if len(entries) == 0 || e.lock.Lease != "" && !entries[0].Holding {
+		return nil
+	}
+	return entries[:1]
+}
+
 // term reads the leader, and keeps the newest one seen in newest.
 func (e *Election[T]) term(ctx context.Context, entries []engine.Entry, newest *engine.Entry) (Term[T], error) {
 	if len(entries) == 0 {
@@ -169,6 +191,10 @@ func (e *Election[T]) term(ctx context.Context, entries []engine.Entry, newest *
 	}
 	if len(first) == 0 {
 		return Term[T]{}, errResigned
+	}
+	if first[0].Token == engine.NoToken {
+		value, err := e.codec.Decode(first[0].Payload)
+		return Term[T]{Leader: value}, err
 	}
 	// A failover can bring back an earlier leader's entry, whose owner does not lead again.
 	// One that has a lower token but stood later is on a store whose tokens have gone back.

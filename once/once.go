@@ -65,7 +65,8 @@ func configure(opts []Option) (o options) {
 
 // Do returns the result that is stored under name. If there is none, one caller runs fn and
 // stores its result, and the others wait for that. The context of fn ends with ctx or when its
-// hold is lost. An error of fn is returned as it is. A result may have 256 KiB.
+// hold is lost. An error of fn is returned as it is. A result may have 256 KiB,
+// or 64 KiB on Kubernetes.
 func Do[T any](ctx context.Context, c *coord.Client, name string, fn func(context.Context) (T, error), opts ...Option) (T, error) {
 	o := configure(opts)
 	t := engine.NewTarget((*engine.Client)(c), name)

@@ -8,9 +8,10 @@ clients='zookeeper ^github.com/go-zookeeper/
 etcd ^go.etcd.io/|^google.golang.org/grpc
 redis ^github.com/redis/
 consul ^github.com/hashicorp/
+kubernetes ^k8s.io/|^sigs.k8s.io/
 postgres ^github.com/jackc/
 mysql ^github.com/go-sql-driver/'
-never='^go.etcd.io/etcd/server/|^go.opentelemetry.io/otel/sdk|/internal/(test/|embedded)'
+never='^k8s.io/client-go/(kubernetes|tools/leaderelection)|^k8s.io/api/|^go.etcd.io/etcd/server/|^go.opentelemetry.io/otel/sdk|/internal/(test/|embedded)'
 
 status=0
 

@@ -117,4 +117,5 @@ PATH=$PATH:/usr/sbin
 # shellcheck disable=SC2046 # one argument per package
 install_packages $(missing_packages)
 has consul || from_conda consul consul consul
+has kube-apiserver || from_conda kubernetes kube-apiserver kubernetes-server
 [ -z "${INTERLOCK_TEST_ALL:-}" ] || install_current_servers

@@ -15,6 +15,7 @@ import (
 	"github.com/interlock/interlock/internal/test/expect"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/internal/test/testserver/consulserver"
+	"github.com/interlock/interlock/internal/test/testserver/kubeserver"
 	"github.com/interlock/interlock/internal/test/testserver/mysqlserver"
 	"github.com/interlock/interlock/internal/test/testserver/pgserver"
 	"github.com/interlock/interlock/internal/test/testserver/redisserver"
@@ -116,6 +117,7 @@ func TestServeKeepsTokensRising(t *testing.T) {
 func TestOtherStores(t *testing.T) {
 	for name, launcher := range map[string]testserver.Launcher{
 		"redis": redisserver.Config{}, "consul": consulserver.Config{}, "postgres": pgserver.Config{}, "mysql": mysqlserver.Config{},
+		"kubernetes": kubeserver.Config{},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -15,6 +15,7 @@ import (
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/internal/test/testserver/consulserver"
 	"github.com/interlock/interlock/internal/test/testserver/etcdserver"
+	"github.com/interlock/interlock/internal/test/testserver/kubeserver"
 	"github.com/interlock/interlock/internal/test/testserver/mysqlserver"
 	"github.com/interlock/interlock/internal/test/testserver/pgserver"
 	"github.com/interlock/interlock/internal/test/testserver/redisserver"
@@ -84,6 +85,10 @@ func TestDoctorOnAZooKeeperEnsembleAsShipped(t *testing.T) {
 	w.doctor(exitAtRisk, "fail release ZooKeeper 3.8.0.*ZOOKEEPER-4785", "ok replication 3 servers", "warn elections .* after 10s.*TTL of 30s")
 	w.url = w.cluster.URL(w.root, w.cluster.Addrs()[0])
 	w.doctor(exitAtRisk, "unknown release the URL names 1 of 3")
+}
+
+func TestDoctorOnKubernetes(t *testing.T) {
+	onOwn(t, kubeserver.Config{}).tidyDoctor(0, "ok release Kubernetes v1", "unknown durability", "unknown replication")
 }
 
 func TestDoctorOnConsul(t *testing.T) {

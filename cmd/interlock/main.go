@@ -26,8 +26,8 @@ func rootCommand() *cobra.Command {
 		Short: "Run commands under distributed locks, and see who holds them",
 		Long: `Run commands under distributed locks, and see who holds them.
 
-The locks live in ZooKeeper, etcd, Redis, Consul, PostgreSQL or MySQL. Name the
-store with --store or $INTERLOCK_STORE, or start a local one with "interlock serve".`,
+The locks live in ZooKeeper, etcd, Redis, Consul, PostgreSQL, MySQL or Kubernetes. Name
+the store with --store or $INTERLOCK_STORE, or start a local one with "interlock serve".`,
 		Example: `  interlock serve &
   interlock run backup -- sleep 60 &
   interlock ls`,

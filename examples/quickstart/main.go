@@ -21,6 +21,7 @@ import (
 	"github.com/interlock/interlock/coord"
 	_ "github.com/interlock/interlock/coord/consul"
 	_ "github.com/interlock/interlock/coord/etcd"
+	_ "github.com/interlock/interlock/coord/kubernetes"
 	_ "github.com/interlock/interlock/coord/mysql"
 	_ "github.com/interlock/interlock/coord/postgres"
 	_ "github.com/interlock/interlock/coord/redis"

@@ -32,7 +32,10 @@ func Choose[T any](c Custom[T]) Choice { return Choice{c} }
 func (c Choice) Given() bool { return c.custom != nil }
 
 // A Codec encodes values of one type within the size limit.
-type Codec[T any] struct{ custom Custom[T] }
+type Codec[T any] struct {
+	custom Custom[T]
+	limit  int
+}
 
 // For returns the chosen codec, and t made bad if that is for another type or would store nothing.
 func For[T any](t engine.Target, choice Choice) (Codec[T], engine.Target) {
@@ -40,13 +43,13 @@ func For[T any](t engine.Target, choice Choice) (Codec[T], engine.Target) {
 		if typ := reflect.TypeFor[T](); t.Err == nil && storesNothing(typ, nil) {
 			t.Err = fmt.Errorf("%w: nothing of a %v would be stored; export its fields, or give it a marshaler or a codec", driver.ErrInvalid, typ)
 		}
-		return Codec[T]{standard[T]{}}, t
+		return Codec[T]{standard[T]{}, t.MaxValue()}, t
 	}
 	custom, ok := choice.custom.(Custom[T])
 	if !ok && t.Err == nil {
 		t.Err = fmt.Errorf("%w: the codec %T does not encode %v", driver.ErrInvalid, choice.custom, reflect.TypeFor[T]())
 	}
-	return Codec[T]{custom}, t
+	return Codec[T]{custom, t.MaxValue()}, t
 }
 
 // Encode returns the bytes to store for v, or ErrInvalid.
@@ -55,8 +58,8 @@ func (c Codec[T]) Encode(v T) ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%w: encoding a %v: %w", driver.ErrInvalid, reflect.TypeFor[T](), err)
-	case len(data) > driver.MaxValue:
-		return nil, errs.TooLarge(len(data))
+	case len(data) > c.limit:
+		return nil, errs.TooLarge(len(data), c.limit)
 	}
 	return data, nil
 }

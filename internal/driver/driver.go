@@ -29,6 +29,11 @@ type Store interface {
 	Close()
 }
 
+// A Cramped store takes smaller values than [MaxValue]. It must leave room for what recipes wrap one in.
+type Cramped interface {
+	MaxValue() int
+}
+
 // SessionConfig is what the engine asks of a new session.
 type SessionConfig struct {
 	TTL    time.Duration

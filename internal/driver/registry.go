@@ -32,7 +32,7 @@ var schemes = map[string]Scheme{}
 
 // packages names the driver package of each scheme that this module ships.
 var packages = map[string]string{
-	"zk": "zookeeper", "zookeeper": "zookeeper", "etcd": "etcd", "consul": "consul", "mem": "memory",
+	"zk": "zookeeper", "zookeeper": "zookeeper", "etcd": "etcd", "consul": "consul", "k8s": "kubernetes", "mem": "memory",
 	"redis": "redis", "rediss": "redis", "valkey": "redis", "valkeys": "redis", "unix": "redis",
 	"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql",
 }

@@ -165,7 +165,10 @@ func (a *attempt) queue(ctx context.Context, s *session.Session) (*session.Ticke
 	if holds != nil {
 		defer a.detectDeadlock(s, t, draft.Meta)()
 	}
-	if err = t.Await(ctx, func() { a.waited = true; a.linkToBlockers(s, t) }); err != nil {
+	if err = t.Await(ctx, func() { a.waited = true; a.linkToBlockers(s, t) }); err == nil && l.Lease != "" {
+		err = t.Occupy(ctx, l.Lease)
+	}
+	if err != nil {
 		return nil, a.giveUp(ctx, s, t, err)
 	}
 	return t, nil

@@ -122,6 +122,16 @@ func (t Target) Without(option string, given bool, what string) Target {
 	return t
 }
 
+// MaxValue returns the most bytes in a user's value on t's store.
+func (t Target) MaxValue() int {
+	if t.Client != nil {
+		if store, ok := t.Client.store.(driver.Cramped); ok {
+			return store.MaxValue()
+		}
+	}
+	return driver.MaxValue
+}
+
 func (t Target) queue() driver.Topic { return driver.Topic{Space: driver.Queue, Name: t.Name} }
 
 // Probe returns what reports the waits and holds of t's name in a recipe.

@@ -25,6 +25,8 @@ type Lock struct {
 	NonReentrant, Guarded bool
 	// Cohort, if above 1, is the most local grants that share one entry.
 	Cohort int
+	// Lease is set by [Lock.WithLease].
+	Lease string
 
 	probe *telemetry.Probe
 }

@@ -99,8 +99,8 @@ func LockedBy(identity string) error {
 }
 
 // TooLarge is the error for a value of n bytes, which is over the limit.
-func TooLarge(n int) error {
-	return fmt.Errorf("%w: the value has %d bytes, over the limit of %d", ErrInvalid, n, driver.MaxValue)
+func TooLarge(n, limit int) error {
+	return fmt.Errorf("%w: the value has %d bytes, over the limit of %d", ErrInvalid, n, limit)
 }
 
 // Unavailable reports a passing fault. Only its text is kept, so that the

@@ -125,7 +125,7 @@ func (c Cell) Update(ctx context.Context, guard Guard, fn func(State) ([]byte, e
 		case err != nil:
 			return err
 		case len(data) > driver.MaxData:
-			return errs.TooLarge(len(data))
+			return errs.TooLarge(len(data), driver.MaxValue)
 		}
 		if old.stored == "" && c.use != Barrier {
 			if old, err = c.blank(ctx, guard); err != nil {

@@ -64,7 +64,7 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	if cfg.Store.lapses != nil {
 		cfg.TTL = cmp.Or(cfg.TTL, 6*time.Second)
 	}
-	cfg.TTL, cfg.patience = cmp.Or(cfg.TTL, 2*time.Second), cmp.Or(cfg.patience, time.Minute)
+	cfg.TTL, cfg.patience = cmp.Or(cfg.TTL, cfg.Store.ttl, 2*time.Second), cmp.Or(cfg.patience, time.Minute)
 	cluster, err := cfg.Store.Start()
 	if err != nil {
 		return nil, err

@@ -54,6 +54,9 @@ func (c *conductor) serverFaults() []fault {
 	if c.passwordFile != "" {
 		faults = append(faults, fault{"rotate password", onSeat(rotatePassword)})
 	}
+	if c.cluster.CanCompact() {
+		faults = append(faults, fault{"compact", onSeat(compactBehind)})
+	}
 	if len(c.cluster.Nodes) == 1 {
 		return append(faults, fault{"pause server", onNode(true, pauseNode)})
 	}
@@ -64,9 +67,6 @@ func (c *conductor) serverFaults() []fault {
 	if c.cluster.CanIsolate() {
 		faults = append(faults,
 			fault{"partition leader", onNode(true, partition)}, fault{"partition follower", onNode(false, partition)})
-	}
-	if c.cluster.CanCompact() {
-		faults = append(faults, fault{"compact", onSeat(compactBehind)})
 	}
 	return faults
 }

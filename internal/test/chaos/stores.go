@@ -6,6 +6,7 @@ import (
 
 	_ "github.com/interlock/interlock/coord/consul" // each driver registers its scheme
 	_ "github.com/interlock/interlock/coord/etcd"
+	_ "github.com/interlock/interlock/coord/kubernetes"
 	_ "github.com/interlock/interlock/coord/mysql"
 	_ "github.com/interlock/interlock/coord/postgres"
 	_ "github.com/interlock/interlock/coord/redis"
@@ -13,6 +14,7 @@ import (
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/internal/test/testserver/consulserver"
 	"github.com/interlock/interlock/internal/test/testserver/etcdserver"
+	"github.com/interlock/interlock/internal/test/testserver/kubeserver"
 	"github.com/interlock/interlock/internal/test/testserver/mysqlserver"
 	"github.com/interlock/interlock/internal/test/testserver/pgserver"
 	"github.com/interlock/interlock/internal/test/testserver/redisserver"
@@ -29,6 +31,8 @@ type Store struct {
 	// lapses, if set, replace the faults of the servers with ones that make them forget
 	// grants. They may forget records too, so the workers keep none.
 	lapses []fault
+	// ttl, if set, replaces the default, so that some holds outlast a slow restart.
+	ttl time.Duration
 	// setPassword, if set, gives a user with the rights of the cluster's URL a password.
 	setPassword func(c *testserver.Cluster, user, password string) error
 }
@@ -39,6 +43,7 @@ var Stores = map[string]Store{
 	"etcd":      {Launcher: etcdserver.Config{Nodes: 3, ProxyPeers: true}},
 	"redis":     {Launcher: redisserver.Config{}},
 	"consul":    {Launcher: consulserver.Config{Nodes: 3}},
+	"k8s":       {Launcher: kubeserver.Config{}, ttl: 6 * time.Second},
 	"postgres":  {Launcher: pgserver.Config{}, setPassword: pgserver.SetPassword},
 	"mysql":     {Launcher: mysqlserver.Config{}, setPassword: mysqlserver.SetPassword},
 

@@ -274,17 +274,17 @@ func badParties(e *env) {
 		enter(e.ctx, e, c, parties).fails(e, coord.ErrInvalid)
 		gather(e, c, parties, "").fails(e, coord.ErrInvalid)
 	}
-	gather(e, c, 1, strings.Repeat("x", 256<<10+1)).fails(e, coord.ErrInvalid)
+	gather(e, c, 1, strings.Repeat("x", e.store.maxValue()+1)).fails(e, coord.ErrInvalid)
 	enter(e.cancelled(), e, c, 1).fails(e, context.Canceled)
-	first := enter(e.ctx, e, c, 777)
+	first := enter(e.ctx, e, c, 77)
 	e.awaitEntries(e.name, 1)
-	e.mentions(enter(e.ctx, e, e.admin(), 888).fails(e, coord.ErrMismatch).err, "777", "888")
+	e.mentions(enter(e.ctx, e, e.admin(), 66).fails(e, coord.ErrMismatch).err, "77", "66")
 	first.blocked(e)
 }
 
 func gatherGivesOneSlice(e *env) {
 	clients := e.clients(2)
-	for _, words := range [][]string{{"c", "", "a\xff", "c"}, {strings.Repeat("x", 256<<10), "y"}, {"alone"}} {
+	for _, words := range [][]string{{"c", "", "a\xff", "c"}, {strings.Repeat("x", e.store.maxValue()), "y"}, {"alone"}} {
 		var parties []*call[[]string]
 		for i, word := range words {
 			e.awaitEntries(e.name, i)

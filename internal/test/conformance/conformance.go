@@ -15,7 +15,9 @@
 package conformance
 
 import (
+	"cmp"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +25,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/test/testserver"
 )
 
@@ -47,9 +50,24 @@ type Store struct {
 	RestartLapses bool
 	// Crowds is set if the server takes 200 clients at once.
 	Crowds bool
+	// HearsWholeRoot is set if each client is sent every change under its root. Each check then
+	// has a root of its own, as one process could not play the clients of all.
+	HearsWholeRoot bool
+	// These are set if the store's limits are lower than the engine's: the most bytes in a value,
+	// the most places that one queue is sure to have, and the most parties in a round.
+	MaxValue, MaxQueue, MaxParties int
+	// Costly is set if a request takes several times the usual processor time. Fewer checks then start at once.
+	Costly bool
+	// Extended, if set, matches the checks that cost this store too much for any run but [testserver.All].
+	Extended *regexp.Regexp
 
 	awaitsGrace bool
 }
+
+func (s Store) maxValue() int { return cmp.Or(s.MaxValue, driver.MaxValue) }
+
+// places returns n, or as many places as one queue has if that is fewer.
+func (s Store) places(n int) int { return min(n, cmp.Or(s.MaxQueue, n)) }
 
 // Main runs the tests, or the job of a child process that the suite started.
 // Call it from TestMain. It returns after the tests, so deferred calls run.
@@ -135,6 +153,7 @@ func (s Store) run(t *testing.T, checks []check) {
 		switch {
 		case c.needs&server != 0 && cluster == nil:
 		case c.needs&matrix != 0 && cluster != nil && !testserver.All():
+		case s.Extended != nil && s.Extended.MatchString(c.name) && !testserver.All():
 		case c.needs&^(server|spins) != quick && testing.Short() && (cluster != nil || c.needs&alone != 0):
 		case c.needs&alone != 0:
 			apart = append(apart, c)
@@ -153,7 +172,11 @@ func (s Store) run(t *testing.T, checks []check) {
 		}
 		s.TTL = max(s.TTL, ttl)
 	}
-	s.sideBySide(t, cluster, busy, 16)
+	width := 16
+	if s.Costly {
+		width = 6
+	}
+	s.sideBySide(t, cluster, busy, width)
 	s.sideBySide(t, cluster, waiting, 24)
 	s.sideBySide(t, cluster, quiet, 4)
 	s.sideBySide(t, cluster, apart, 1)
@@ -172,7 +195,9 @@ func (s Store) sideBySide(t *testing.T, cluster *testserver.Cluster, checks []ch
 				if c.needs&expiry != 0 && cluster != nil {
 					// A burst of start-ups would starve sessions with so short a TTL.
 					starting <- struct{}{}
-					time.Sleep(50 * time.Millisecond)
+					if time.Sleep(50 * time.Millisecond); s.Costly {
+						time.Sleep(200 * time.Millisecond)
+					}
 					<-starting
 				}
 				run := func(t *testing.T) { c.run(newEnv(t, s, cluster, c.needs)) }

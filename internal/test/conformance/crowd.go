@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -94,6 +95,7 @@ func gatherACrowd(e *env) {
 	if testserver.All() {
 		parties = 1024
 	}
+	parties = min(parties, cmp.Or(e.store.MaxParties, parties))
 	witnesses := make([]*coord.Hold, len(clients))
 	for i, c := range clients {
 		witnesses[i] = e.lock(newMutex(c, e.named(i)))

@@ -83,6 +83,9 @@ func (e *env) url(addrs ...string) string {
 	if e.cluster == nil {
 		return "mem://" + e.memory
 	}
+	if e.store.HearsWholeRoot {
+		return e.cluster.URL(root+"/"+e.memory, addrs...)
+	}
 	return e.cluster.URL(root, addrs...)
 }
 

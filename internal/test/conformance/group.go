@@ -48,7 +48,7 @@ func groupListsMembers(e *env) {
 	e.release(first)
 	equal(e, valuesOf(got(g.Members(e.ctx)).must(e)), []int{0, 3})
 	until(e, states, func(ms []group.Member[int]) bool { return len(ms) == 2 })
-	got(group.New[string](a, e.name).Join(e.ctx, strings.Repeat("x", 256<<10+1))).fails(e, coord.ErrInvalid)
+	got(group.New[string](a, e.name).Join(e.ctx, strings.Repeat("x", e.store.maxValue()+1))).fails(e, coord.ErrInvalid)
 }
 
 // groupKeepsValues has the entry rewritten by a request, by its answer, and to say since when it holds.

@@ -158,7 +158,7 @@ func burstDelaysNothing(e *env, names int) {
 	ctx, cancel := context.WithCancel(e.ctx)
 	defer cancel()
 	var burst []*call[*coord.Hold]
-	for i := range 1000 {
+	for i := range min(1000, names*e.store.places(1000)) {
 		burst = append(burst, e.request(ctx, newMutex(a, e.named(i%names))))
 	}
 	time.Sleep(2 * roundTrip)

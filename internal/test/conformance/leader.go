@@ -145,8 +145,8 @@ func runReturns(e *env) {
 
 func largeSelf(e *env) {
 	election := leader.New[string](e.client(), e.name)
-	got(election.Campaign(e.ctx, strings.Repeat("x", 256<<10+1))).fails(e, coord.ErrInvalid)
-	for _, self := range []string{strings.Repeat("x", 256<<10), "", "\x00\xff"} {
+	got(election.Campaign(e.ctx, strings.Repeat("x", e.store.maxValue()+1))).fails(e, coord.ErrInvalid)
+	for _, self := range []string{strings.Repeat("x", e.store.maxValue()), "", "\x00\xff"} {
 		h := got(election.Campaign(e.ctx, self)).must(e)
 		got(leader.New[string](e.admin(), e.name).Leader(e.ctx)).equals(e, self)
 		e.release(h)

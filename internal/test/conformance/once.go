@@ -129,7 +129,7 @@ func lostRunPublishesNothing(e *env, do sharer) {
 }
 
 func tooLargeAResult(e *env, do sharer) {
-	largest, w := strings.Repeat("x", 256<<10), newWork(e)
+	largest, w := strings.Repeat("x", e.store.maxValue()), newWork(e)
 	runner := do.ask(e.ctx, e, e.client(), w, largest+"x")
 	w.begins(e)
 	var waiters []*call[string]
@@ -138,7 +138,7 @@ func tooLargeAResult(e *env, do sharer) {
 		e.awaitEntries(e.name, i+2)
 	}
 	w.ends(e, nil)
-	e.mentions(runner.fails(e, coord.ErrInvalid).err, "262145")
+	e.mentions(runner.fails(e, coord.ErrInvalid).err, fmt.Sprint(len(largest)+1))
 	w.begins(e)
 	w.ends(e, nil)
 	e.that(waiters[0].must(e) == largest && waiters[1].must(e) == largest, "the result was changed")

@@ -283,7 +283,7 @@ func sizesAndEncodings(e *env) {
 		Items []string
 	}
 	a, b := e.client(), e.client()
-	blob := make([]byte, 256<<10)
+	blob := make([]byte, e.store.maxValue())
 	for i := range blob {
 		blob[i] = byte(i)
 	}

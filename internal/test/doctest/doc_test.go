@@ -31,6 +31,7 @@ const prelude = `var (
 	pool         *pgxpool.Pool
 	etcdClient   *clientv3.Client
 	consulClient *api.Client
+	restConfig   *rest.Config
 	redisClient  goredis.UniversalClient
 )`
 
@@ -39,6 +40,7 @@ const preludeImports = `import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	goredis "github.com/redis/go-redis/v9"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/client-go/rest"
 )
 `
 
@@ -46,7 +48,7 @@ const preludeImports = `import (
 var importable = strings.Fields(`context errors fmt log os time testing testing/synctest crypto/tls database/sql hash/crc32
 	github.com/go-zookeeper/zk
 	@coord @coord/memory @mutex @rwmutex @semaphore @multilock @leader @barrier @countdown @group @shard @once @cron
-	@coord/zookeeper @coord/etcd @coord/redis @coord/consul @coord/postgres @coord/mysql`)
+	@coord/zookeeper @coord/etcd @coord/redis @coord/consul @coord/postgres @coord/mysql @coord/kubernetes`)
 
 var (
 	goBlock    = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
