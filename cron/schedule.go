@@ -17,7 +17,7 @@ type schedule interface {
 }
 
 // parser reads what cron(8) does, with the same meaning.
-var parser = crontab.NewParser(crontab.Minute | crontab.Hour | crontab.Dom | crontab.Month | crontab.Dow | crontab.Descriptor |
+var parser = crontab.MustNewParser(crontab.Minute | crontab.Hour | crontab.Dom | crontab.Month | crontab.Dow | crontab.Descriptor |
 	crontab.DowOrDom | crontab.StepWildcard | crontab.LenientSteps).WithMinEveryInterval(time.Millisecond).WithMaxSearchYears(9)
 
 func parseSchedule(text string, now time.Time) (schedule, error) {
