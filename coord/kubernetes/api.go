@@ -33,8 +33,6 @@ type request struct {
 	path   string // if it is not about Leases
 	query  url.Values
 	body   any
-	// heartbeat says that the session depends on it.
-	heartbeat bool
 }
 
 // The bodies of PATCH. Others are plain JSON.
@@ -107,7 +105,7 @@ type answer struct {
 // reports ctx.Err(), since the cause that net/http reports could pass for the store's answer.
 func (a *api) send(ctx context.Context, req request) (*answer, error) {
 	pause := &a.others
-	if req.heartbeat {
+	if isVital(ctx) {
 		pause = &a.heartbeats
 	}
 	if err := pause.await(ctx); err != nil {

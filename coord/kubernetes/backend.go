@@ -32,7 +32,7 @@ func (a *api) lease(ctx context.Context, key casstore.Key, req request) (*lease,
 	}
 	marks := a.layout.newLease(key).Metadata
 	marks.Annotations[prefix+"adopted"] = "true"
-	adopted, _, err := call[lease](ctx, a, request{method: http.MethodPatch, name: key.Name, body: mergePatch{Metadata: marks}, heartbeat: req.heartbeat})
+	adopted, _, err := call[lease](ctx, a, request{method: http.MethodPatch, name: key.Name, body: mergePatch{Metadata: marks}})
 	if err != nil && req.method != http.MethodGet { // the write was applied, whatever this error says
 		return l, served, nil
 	}
@@ -40,7 +40,6 @@ func (a *api) lease(ctx context.Context, key casstore.Key, req request) (*lease,
 }
 
 func (b backend) object(ctx context.Context, key casstore.Key, req request) (casstore.Object, error) {
-	req.heartbeat = key.Kind == casstore.Presence
 	l, served, err := b.lease(ctx, key, req)
 	if err != nil {
 		return casstore.Object{Key: key}, err
@@ -82,7 +81,7 @@ func (b backend) Delete(ctx context.Context, key casstore.Key, version int64) er
 	if version != 0 {
 		options.Preconditions.ResourceVersion = strconv.FormatInt(version, 10)
 	}
-	left, _, err := call[lease](ctx, b.api, request{method: http.MethodDelete, name: key.Name, body: options, heartbeat: key.Kind == casstore.Presence})
+	left, _, err := call[lease](ctx, b.api, request{method: http.MethodDelete, name: key.Name, body: options})
 	if err == nil && len(left.Metadata.Finalizers) > 0 {
 		return fmt.Errorf("kubernetes: the Lease %s cannot be deleted; remove its finalizers %q", key.Name, left.Metadata.Finalizers)
 	}

@@ -56,7 +56,7 @@ func (s *shares) read(ctx context.Context, name string) (*lease, error) {
 
 func (s *session) Occupant(ctx context.Context, t driver.Topic, name string) (driver.Occupant, error) {
 	s.shares.mu.Lock()
-	s.shares.observed[observation{name, t}] = "\x00" // nobody's identity, so that the next change is reported
+	s.shares.observed[observation{name, t}] = true
 	s.shares.mu.Unlock()
 	l, err := s.shares.read(ctx, name)
 	occupant, _ := s.shares.occupant(l, t)

@@ -14,6 +14,13 @@ var errThrottled = errors.New("kubernetes: the API server has too many requests 
 // longestPause keeps one wrong header from stopping a client for good.
 const longestPause = time.Minute
 
+type vitalKey struct{}
+
+// vital marks the requests on which a session's life depends. They have a pause of their own.
+func vital(ctx context.Context) context.Context { return context.WithValue(ctx, vitalKey{}, true) }
+
+func isVital(ctx context.Context) bool { return ctx.Value(vitalKey{}) != nil }
+
 // A pause holds requests back for as long as the API server has asked.
 type pause struct {
 	mu    sync.Mutex

@@ -47,8 +47,7 @@ func (s *store) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.S
 func (b backend) connect(ctx context.Context, cfg driver.SessionConfig) (*casstore.Session, error) {
 	key, dryRun := b.Key(casstore.Presence, "none"), url.Values{"dryRun": {"All"}}
 	try := func(req request) error {
-		req.heartbeat = true
-		if _, _, err := call[lease](ctx, b.api, req); !errors.Is(err, driver.ErrGone) && !errors.Is(err, driver.ErrConflict) {
+		if _, _, err := call[lease](vital(ctx), b.api, req); !errors.Is(err, driver.ErrGone) && !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
 		return nil
@@ -94,6 +93,7 @@ func (s *session) unlessSilent(ctx context.Context, fn func() error) error {
 }
 
 func (s *session) Renew(ctx context.Context) (since time.Time, err error) {
+	ctx = vital(ctx)
 	err = s.unlessSilent(ctx, func() (err error) {
 		if since, err = s.Session.Renew(ctx); err == nil {
 			since, err = s.shares.renew(ctx, since)
@@ -111,6 +111,7 @@ func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) er
 }
 
 func (s *session) End(ctx context.Context) error {
+	ctx = vital(ctx)
 	return s.unlessSilent(ctx, func() error {
 		vacating := s.shares.vacateAll(ctx)
 		if err := s.Session.End(ctx); err != nil {

@@ -22,8 +22,8 @@ type shares struct {
 	seconds int32 // the TTL as a Lease says it
 
 	mu       sync.Mutex
-	bids     map[string]*bid        // by the ID of their entry
-	observed map[observation]string // the holder that was last reported
+	bids     map[string]*bid      // by the ID of their entry
+	observed map[observation]bool // each is told of one change, and then reads again
 }
 
 // An observation is an election whose observers want to know who holds a Lease.
@@ -57,15 +57,15 @@ type sighting struct {
 func newShares(a *api, cfg driver.SessionConfig) *shares {
 	return &shares{
 		api: a, events: cfg.Events, ttl: cfg.TTL, seconds: int32(math.Ceil(cfg.TTL.Seconds())),
-		bids: map[string]*bid{}, observed: map[observation]string{},
+		bids: map[string]*bid{}, observed: map[observation]bool{},
 	}
 }
 
 // saw takes note of a state of a shared Lease.
 func (s *shares) saw(l *lease, version int64, deleted bool) {
-	name, now, holder := l.Metadata.Name, sighting{l, version}, l.Spec.Holder
+	name, now := l.Metadata.Name, sighting{l, version}
 	if deleted {
-		now.lease, holder = nil, ""
+		now.lease = nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -79,9 +79,9 @@ func (s *shares) saw(l *lease, version int64, deleted bool) {
 			}
 		}
 	}
-	for o, last := range s.observed {
-		if o.lease == name && last != holder {
-			s.observed[o] = holder
+	for o := range s.observed {
+		if o.lease == name {
+			delete(s.observed, o)
 			s.events.Changed(o.topic)
 		}
 	}
@@ -115,7 +115,7 @@ func (b *bid) nextStamp() string {
 // ifHeld patches b's Lease if b holds it, and otherwise returns ErrConflict.
 func (s *shares) ifHeld(ctx context.Context, b *bid, ops ...operation) error {
 	ops = slices.Insert(ops, 0, operation{Op: "test", Path: pointer(casstore.Holder), Value: b.holder})
-	_, _, err := s.api.lease(ctx, casstore.Key{Kind: shared, Name: b.lease}, request{method: http.MethodPatch, name: b.lease, body: jsonPatch(ops), heartbeat: true})
+	_, _, err := s.api.lease(ctx, casstore.Key{Kind: shared, Name: b.lease}, request{method: http.MethodPatch, name: b.lease, body: jsonPatch(ops)})
 	if errors.Is(err, driver.ErrGone) {
 		return driver.ErrConflict
 	}
@@ -165,7 +165,7 @@ func (s *shares) vacate(ctx context.Context, id string) error {
 	b := s.bids[id]
 	mayHold := b != nil && b.mayHold
 	if b != nil {
-		b.lost = true // its holder has stopped, and need not hear of it
+		s.lose(b) // a broken leader must stop now, even if its entry cannot be removed
 	}
 	s.mu.Unlock()
 	if mayHold {

@@ -46,6 +46,7 @@ func (s *Session) expire(ctx context.Context, key Key) (gone bool, _ error) {
 	defer s.mu.Unlock()
 	if known || o.Version > s.mirror.position { // otherwise the watch has reported its deletion since
 		s.mirror.sight(o)
+		s.suspect() // it may expire before the sweeper means to wake
 	}
 	return false, nil
 }

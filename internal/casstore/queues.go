@@ -12,8 +12,13 @@ import (
 
 var errFull = fmt.Errorf("%w: the queue is full", driver.ErrInvalid)
 
-// versionBytes is the room that a version takes in a field.
-const versionBytes = 16
+const (
+	// versionBytes is the room that a version takes in a field.
+	versionBytes = 16
+	// An entry may always grow by smallGrowth, as requests and metadata make it. A larger answer
+	// must not fill the queue, which would refuse new callers until its waiters have left.
+	smallGrowth = 4 << 10
+)
 
 func (s *Session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (driver.Entry, []driver.Entry, error) {
 	key, e := s.key(t), storedEntry{Entry: driver.Entry{ID: c.ID, Data: c.Data}}
@@ -107,7 +112,12 @@ func (s *Session) Rewrite(ctx context.Context, t driver.Topic, e driver.Entry, d
 		case e.Data != nil && !bytes.Equal(e.Data, stored.Data):
 			return driver.ErrConflict
 		}
+		growth := -len(stored.encode())
 		stored.Data = data
+		if growth += len(stored.encode()); growth > smallGrowth && d.queueBytes+growth > s.limits.Queue*3/4 {
+			return fmt.Errorf("%w: %d more bytes in an entry would leave too little room for others on %s", errFull, growth, s.limits.Store)
+		}
+		d.queueBytes += growth
 		d.If[stored.field()], d.Set[stored.field()] = d.base.Fields[stored.field()], stored.encode()
 		return nil
 	})

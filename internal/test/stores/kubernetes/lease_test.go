@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,6 +112,26 @@ func TestEditedLeaseEndsTheTerm(t *testing.T) {
 			expect.Succeeds(t, h, p.campaign(c, "a")())
 		})
 	}
+}
+
+func TestBrokenLeaderStopsEvenIfItsEntryStays(t *testing.T) {
+	p := newPlace(t)
+	var refusing atomic.Bool
+	c := p.behind(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if refusing.Load() && r.Method != http.MethodGet && strings.Contains(r.URL.Path, "-election-") {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		server.ServeHTTP(w, r)
+	})
+	h := p.campaign(c, "a")()
+	refusing.Store(true)
+	defer refusing.Store(false)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+	defer cancel()
+	_, _ = c.BreakNow(ctx, "election")
+	expect.Equal(t, "the Lease's holder", p.only("shared").Spec.HolderIdentity, "")
+	expect.Is(t, h.Err(), coord.ErrLost)
 }
 
 func TestObserversSeeWhoHoldsTheLease(t *testing.T) {

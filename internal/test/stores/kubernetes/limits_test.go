@@ -18,6 +18,7 @@ import (
 	"github.com/interlock/interlock/internal/test/testserver/kubeserver"
 	"github.com/interlock/interlock/leader"
 	"github.com/interlock/interlock/mutex"
+	"github.com/interlock/interlock/once"
 )
 
 // TestFullQueueRefusesAtOnce also stores the largest value beside the queue.
@@ -53,6 +54,44 @@ func TestFullQueueRefusesAtOnce(t *testing.T) {
 	cancel()
 	waiters.Wait()
 	expect.OK(t, h.Release())
+}
+
+func TestLargeAnswersLeaveRoomForNewCallers(t *testing.T) {
+	p, result := newPlace(t), strings.Repeat("x", 60<<10)
+	var stalled atomic.Bool
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stalled.Store(false)
+	fly := func(c *coord.Client, fn func(context.Context) (string, error)) {
+		if got, err := once.Flight(expect.Context(t), c, "flight", fn); err != nil || got != result {
+			t.Errorf("a caller got %d bytes and %v", len(got), err)
+		}
+	}
+	c, atOnce := p.client(), func(context.Context) (string, error) { return result, nil }
+	awaitEntries := func(n int) {
+		expect.Until(t, "the callers to queue", func() bool {
+			entries, err := c.Inspect(t.Context(), "flight")
+			return err == nil && len(entries) == n
+		})
+	}
+	fly(c, func(context.Context) (string, error) {
+		for range 3 {
+			slow := p.behind(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+				if stalled.Load() && strings.Contains(r.URL.Path, "-flight-") {
+					w.WriteHeader(http.StatusBadGateway)
+					return
+				}
+				server.ServeHTTP(w, r)
+			})
+			callers.Go(func() { fly(slow, atOnce) })
+		}
+		awaitEntries(4)
+		stalled.Store(true)
+		return result, nil
+	})
+	awaitEntries(3)
+	callers.Go(func() { fly(c, atOnce) })
+	awaitEntries(4)
 }
 
 func TestRoundThatCannotFitIsRefused(t *testing.T) {

@@ -3,6 +3,7 @@ package kubernetes_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/faultproxy"
 	"github.com/interlock/interlock/mutex"
 )
 
@@ -94,6 +96,32 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	if len(arrivals) != 2 || arrivals[1].Sub(arrivals[0]) < 2*time.Second {
 		t.Errorf("the writes came at %v, want two that are 2 s apart", arrivals)
 	}
+}
+
+func TestRefusedTidyingPausesNoHeartbeat(t *testing.T) {
+	const ttl = 5 * time.Second
+	p := newPlace(t)
+	wire := expect.Proxy(t, p.cluster.Nodes[0].Addr)
+	expect.Lock(t, expect.Client(t, p.cluster.URL(p.root, wire.Addr()), coord.WithSessionTTL(ttl)), "dead")
+	dead := p.only("session").Metadata.Name
+	var refusals, beats atomic.Int64
+	c := p.behind(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method == http.MethodDelete && strings.HasSuffix(r.URL.Path, dead) {
+			refusals.Add(1)
+			w.Header().Set("Retry-After", "60")
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		if refusals.Load() > 0 && r.Method == http.MethodPatch {
+			beats.Add(1)
+		}
+		server.ServeHTTP(w, r)
+	}, coord.WithSessionTTL(ttl))
+	h := expect.Lock(t, c, "kept")
+	wire.Blackhole(faultproxy.Both)
+	defer wire.Heal()
+	expect.Until(t, "heartbeats after the refusal", func() bool { return beats.Load() > 2 || h.Err() != nil })
+	expect.OK(t, h.Err())
 }
 
 // A gateway's 404 must not pass for the API server's word that a holder's session is gone.
