@@ -5,6 +5,7 @@
 package clientgo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -26,6 +27,7 @@ import (
 // A Pod is one replica's settings.
 type Pod struct {
 	REST            *rest.Config
+	Namespace       string // kubeserver's by default
 	Lease, Identity string
 	TTL             time.Duration // whole seconds; client-go's other times keep their usual proportions
 
@@ -56,7 +58,7 @@ type Library func(ctx context.Context, p Pod, lead func(context.Context)) error
 
 // Interlock is the [Library] of this repository. Each Lease has a root of its own, as each operator would.
 func Interlock(ctx context.Context, p Pod, lead func(context.Context)) error {
-	cfg := kubernetes.Config{REST: p.REST, Namespace: kubeserver.Namespace, Root: p.Lease}
+	cfg := kubernetes.Config{REST: p.REST, Namespace: p.Namespace, Root: p.Lease}
 	c, err := kubernetes.New(cfg, coord.WithIdentity(p.Identity), coord.WithSessionTTL(p.TTL))
 	if err != nil {
 		return err
@@ -81,7 +83,7 @@ func ClientGo(ctx context.Context, p Pod, lead func(context.Context)) error {
 	for ctx.Err() == nil {
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
-				LeaseMeta: metav1.ObjectMeta{Namespace: kubeserver.Namespace, Name: p.Lease},
+				LeaseMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: p.Lease},
 				Client:    client, LockConfig: resourcelock.ResourceLockConfig{Identity: p.Identity},
 			},
 			LeaseDuration: p.TTL, RenewDeadline: p.TTL * 10 / 15, RetryPeriod: p.TTL * 2 / 15, ReleaseOnCancel: !p.mortal,
@@ -120,6 +122,7 @@ type Candidate struct {
 
 // Stand starts a candidate.
 func Stand(library Library, p Pod) Candidate {
+	p.Namespace = cmp.Or(p.Namespace, kubeserver.Namespace)
 	ctx, cancel := context.WithCancel(context.Background())
 	terms, result := make(chan Term, 16), make(chan error)
 	go func() {

@@ -32,6 +32,21 @@ func (r *rig) requests() (n requests, err error) {
 	return n, err
 }
 
+// makeNamespace makes one in which the tenant may use Leases.
+func (r *rig) makeNamespace(name string) error {
+	type object = kubeserver.Object
+	ctx, rbac, named := context.Background(), "/apis/rbac.authorization.k8s.io/v1/namespaces/"+name, object{"name": name}
+	rule := object{"apiGroups": []string{"coordination.k8s.io"}, "resources": []string{"leases"}, "verbs": append([]string{"update"}, kubeserver.Verbs...)}
+	err := errors.Join(
+		kubeserver.Create(ctx, r.cluster, "/api/v1/namespaces", object{"metadata": named}),
+		kubeserver.Create(ctx, r.cluster, rbac+"/roles", object{"metadata": named, "rules": []object{rule}}),
+		kubeserver.Create(ctx, r.cluster, rbac+"/rolebindings", object{
+			"metadata": named, "subjects": []object{{"kind": "User", "name": kubeserver.Tenant}}, "roleRef": object{"kind": "Role", "name": name},
+		}))
+	time.Sleep(50 * time.Millisecond) // for the API server to read the Role
+	return err
+}
+
 // load counts the requests of pods whose elections have settled.
 func (r *rig) load(who contender) (_ string, err error) {
 	var pods []clientgo.Candidate
@@ -45,7 +60,14 @@ func (r *rig) load(who contender) (_ string, err error) {
 	}()
 	var terms []clientgo.Term
 	for i := range r.pods {
-		pods = append(pods, r.stand(who, r.cluster.Nodes[0].Addr, fmt.Sprint("load-", i/r.replicas), i))
+		perNamespace := r.replicas * r.neighbours
+		namespace := fmt.Sprint(who.name, "-", i/perNamespace)
+		if i%perNamespace == 0 {
+			if err := r.makeNamespace(namespace); err != nil {
+				return "", err
+			}
+		}
+		pods = append(pods, r.stand(who, r.cluster.Nodes[0].Addr, namespace, fmt.Sprint("load-", i/r.replicas), i))
 		if i%r.replicas == 0 {
 			term, err := r.elected(pods[i].Terms)
 			if err != nil {

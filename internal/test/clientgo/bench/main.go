@@ -21,6 +21,7 @@ type rig struct {
 	cluster                *testserver.Cluster
 	ttl, window            time.Duration
 	trials, pods, replicas int
+	neighbours             int
 }
 
 type contender struct {
@@ -36,10 +37,11 @@ func main() {
 	flag.IntVar(&r.trials, "trials", 40, "of each way to lose a leader")
 	flag.IntVar(&r.pods, "pods", 1000, "that elect while requests are counted")
 	flag.IntVar(&r.replicas, "replicas", 2, "pods in each of those elections")
+	flag.IntVar(&r.neighbours, "neighbours", 10, "of those elections in each namespace")
 	flag.DurationVar(&r.window, "window", 30*time.Second, "in which requests are counted")
 	only := flag.String("only", "", "the one case to run: resigns, dies, hangs or load")
 	flag.Parse()
-	if r.ttl < time.Second || r.ttl%time.Second != 0 || min(r.trials, r.pods, r.replicas) < 1 || r.window <= 0 {
+	if r.ttl < time.Second || r.ttl%time.Second != 0 || min(r.trials, r.pods, r.replicas, r.neighbours) < 1 || r.window <= 0 {
 		log.Fatal("the figures must be positive, and -ttl whole seconds")
 	}
 	klog.SetLogger(logr.Discard())
@@ -78,8 +80,10 @@ func (r *rig) run(only string) (err error) {
 	return nil
 }
 
-func (r *rig) stand(who contender, addr, lease string, i int) clientgo.Candidate {
-	return clientgo.Stand(who.library, clientgo.Pod{REST: clientgo.REST(r.cluster, addr), Lease: who.name + "-" + lease, Identity: fmt.Sprint("pod-", i), TTL: r.ttl})
+func (r *rig) stand(who contender, addr, namespace, lease string, i int) clientgo.Candidate {
+	return clientgo.Stand(who.library, clientgo.Pod{
+		REST: clientgo.REST(r.cluster, addr), Namespace: namespace, Lease: who.name + "-" + lease, Identity: fmt.Sprint("pod-", i), TTL: r.ttl,
+	})
 }
 
 func (r *rig) elected(terms <-chan clientgo.Term) (clientgo.Term, error) {

@@ -56,7 +56,7 @@ func (r *rig) trial(who contender, lease string, strike mishap) (took time.Durat
 		return 0, false, err
 	}
 	defer wire.Close()
-	first := r.stand(who, wire.Addr(), lease, 0)
+	first := r.stand(who, wire.Addr(), "", lease, 0)
 	defer func() {
 		wire.Heal()
 		err = errors.Join(err, first.Stop())
@@ -66,7 +66,7 @@ func (r *rig) trial(who contender, lease string, strike mishap) (took time.Durat
 		return 0, false, err
 	}
 	time.Sleep(rand.N(r.ttl / 5)) // so that the two pods' timers are out of step
-	second := r.stand(who, addr, lease, 1)
+	second := r.stand(who, addr, "", lease, 1)
 	defer func() { err = errors.Join(err, second.Stop()) }()
 	time.Sleep(r.ttl/3 + rand.N(r.ttl/3))
 	if term.Err() != nil {

@@ -3,6 +3,7 @@ package kubernetes_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -105,22 +106,30 @@ func TestLeaseShowsNameAndHolder(t *testing.T) {
 }
 
 // The holder's next read gives the label back, and with it an entry that others have seen go.
-func TestUnlabelledHoldIsNotFoundAgain(t *testing.T) {
+func TestUnlabelledEntryIsNotFoundAgain(t *testing.T) {
 	p := newPlace(t)
-	var stripped atomic.Bool
+	var stripped atomic.Pointer[kubeserver.Lease]
 	c := p.behind(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		answer := httptest.NewRecorder()
-		if r.Method != http.MethodPost || len(p.leases("session")) == 0 || stripped.Swap(true) {
+		if r.Method != http.MethodPost || stripped.Load() != nil || len(p.leases("session")) == 0 {
 			server.ServeHTTP(w, r)
 			return
 		}
+		answer := httptest.NewRecorder()
 		server.ServeHTTP(answer, r) // makes the name's Lease, which the client is not yet watching
-		p.do(http.MethodPatch, pathOf(p.only("name")), object{"metadata": object{"labels": nil}})
+		l := p.only("name")
+		stripped.Store(&l)
+		p.do(http.MethodPatch, pathOf(l), object{"metadata": object{"labels": nil}})
 		w.WriteHeader(answer.Code)
 		_, _ = answer.Body.WriteTo(w)
 	})
 	h := expect.Lock(t, c, "lock")
-	expect.Lost(t, time.Second, h)
-	expect.Is(t, h.Release(), coord.ErrLost)
+	first, err := strconv.ParseInt(stripped.Load().Metadata.ResourceVersion, 10, 64)
+	expect.OK(t, err)
+	if h.Token() != first*1000 { // the news overtook the answer, so Lock queued again
+		expect.OK(t, h.Release())
+	} else {
+		expect.Lost(t, time.Second, h)
+		expect.Is(t, h.Release(), coord.ErrLost)
+	}
 	expect.Succeeds(t, h, expect.Lock(t, p.client(), "lock"))
 }

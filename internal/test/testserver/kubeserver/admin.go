@@ -91,6 +91,7 @@ func Grant(ctx context.Context, c *testserver.Cluster, kind, name string, verbs 
 type Lease struct {
 	Metadata struct {
 		Name                string
+		ResourceVersion     string
 		Labels, Annotations map[string]string
 	}
 	Spec struct{ HolderIdentity string }
