@@ -12,6 +12,7 @@ import (
 
 	"github.com/interlock/interlock/coord/zookeeper/internal/wire"
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/workers"
 )
 
 // A link runs one zk.Conn for exactly one session, and gives its blocking
@@ -23,7 +24,7 @@ type link struct {
 	events  driver.Events
 	watches *watches
 	standIn *wire.StandIn
-	calls   sync.WaitGroup
+	calls   *workers.Pool
 	pipes   wire.Pipes
 
 	alive  context.Context // ends when the session is over or abandoned
@@ -39,6 +40,8 @@ type link struct {
 func newLink(w *watches) *link {
 	l := &link{watches: w, ready: make(chan struct{}), standIn: wire.NewStandIn()}
 	l.alive, l.cancel = context.WithCancel(context.Background())
+	l.calls = workers.New(l.alive)
+	l.pipes.Go = l.calls.Go
 	return l
 }
 

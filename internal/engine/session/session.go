@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -16,6 +15,7 @@ import (
 	"github.com/interlock/interlock/internal/engine/queue"
 	"github.com/interlock/interlock/internal/engine/telemetry"
 	"github.com/interlock/interlock/internal/lane"
+	"github.com/interlock/interlock/internal/workers"
 )
 
 // maxCalls bounds a session's requests in flight, so that a burst cannot hold
@@ -44,10 +44,8 @@ type Session struct {
 	lanes       *lane.Limiter
 	watching    *lane.Limiter       // for watches, which must leave room for the reads that replace them if they hang
 	calls       *semaphore.Weighted // one for each request in flight
-	tasks       sync.WaitGroup
+	tasks       *workers.Pool
 	lossNotices sync.WaitGroup // goroutines that tell lost holders
-	work        chan func()    // to an idle goroutine
-	idlers      atomic.Int32
 	reaper      reaper
 
 	// Guarded by m.mu.
@@ -82,12 +80,13 @@ func (s *Session) Context() context.Context { return s.live }
 // startSession makes one attempt at a session and installs it as the current one.
 func (m *Manager) startSession(ctx context.Context) (*Session, error) {
 	s := &Session{
-		m: m, watching: lane.New(maxCalls), calls: semaphore.NewWeighted(math.MaxInt64), work: make(chan func()),
+		m: m, watching: lane.New(maxCalls), calls: semaphore.NewWeighted(math.MaxInt64),
 		reaper: reaper{kick: make(chan struct{}, 1)}, vacated: make(chan struct{}), audited: time.Now(),
 		runners: map[string]*runner{}, unconfirmed: map[*runner]struct{}{}, tickets: map[string]*Ticket{}, watches: map[driver.Topic]*watch{},
 	}
 	s.ctx, s.endCtx = context.WithCancel(context.Background())
 	s.live, s.endLive = context.WithCancel(s.ctx)
+	s.tasks = workers.New(s.ctx)
 
 	ctx, cancel := context.WithTimeout(ctx, m.connectTime())
 	defer cancel()

@@ -5,13 +5,6 @@ import (
 	"time"
 )
 
-// A goroutine that has made one request has the stack for the next, which a new one
-// would have to grow. So up to maxIdlers of them wait idleTime for more work.
-const (
-	maxIdlers = 64
-	idleTime  = 250 * time.Millisecond
-)
-
 // Go runs fn on a goroutine of the session, unless that is over. fn must return
 // soon after the session's context ends.
 func (s *Session) Go(fn func()) {
@@ -22,34 +15,9 @@ func (s *Session) Go(fn func()) {
 
 // spawn runs fn, without the mutex, on a goroutine that retire waits for.
 func (s *Session) spawn(fn func()) {
-	if s.retired {
-		return
+	if !s.retired {
+		s.tasks.Go(fn)
 	}
-	select {
-	case s.work <- fn:
-	default:
-		s.tasks.Go(func() { s.serve(fn) })
-	}
-}
-
-// serve runs fn, and whatever else is spawned soon after.
-func (s *Session) serve(fn func()) {
-	fn()
-	idle := time.NewTimer(idleTime)
-	defer idle.Stop()
-	for s.idlers.Add(1) <= maxIdlers {
-		select {
-		case fn = <-s.work:
-			s.idlers.Add(-1)
-			fn()
-			idle.Reset(idleTime)
-			continue
-		case <-idle.C:
-		case <-s.ctx.Done():
-		}
-		break
-	}
-	s.idlers.Add(-1)
 }
 
 // after runs fn under the mutex after d, unless the session is lost by then.

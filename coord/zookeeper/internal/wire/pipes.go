@@ -21,6 +21,9 @@ type pipe struct {
 
 // Pipes are those that the socket looks out for.
 type Pipes struct {
+	// Go runs a request that follows another, on a goroutine of its own.
+	Go func(func())
+
 	byPath sync.Map
 	named  atomic.Int64
 }
@@ -70,7 +73,8 @@ func (ps *Pipes) run(p pipe, first func(), rest ...func()) {
 	ps.byPath.Store(p.path, &p)
 	var wg sync.WaitGroup
 	for _, f := range rest {
-		wg.Go(func() { <-sent; f() })
+		wg.Add(1)
+		ps.Go(func() { defer wg.Done(); <-sent; f() })
 	}
 	first()
 	ps.byPath.Delete(p.path)
