@@ -33,9 +33,12 @@ import (
 	"github.com/interlock/interlock/internal/engine/errs"
 )
 
-// linger keeps an idle queue's watch, so that a lock in steady use does not
-// pay for a new one at each turn.
-const linger = 250 * time.Millisecond
+// An idle queue keeps its watch for linger, so that a lock in steady use does not pay for a new
+// one at each turn. It gives up after lingerRemovals, by when the news has cost more than that.
+const (
+	linger         = 250 * time.Millisecond
+	lingerRemovals = 4
+)
 
 // Config is what a queue knows of its store.
 type Config struct {
@@ -76,6 +79,7 @@ type Queue struct {
 	batch batch
 
 	scheduled     [Timers]bool
+	idleRemovals  int // heard of since it last had a ticket
 	lost, dropped bool
 }
 
@@ -186,6 +190,9 @@ func (q *Queue) awaitsPromotion(sl *slot) bool {
 }
 
 func (e Removed) applyTo(q *Queue) {
+	if len(q.byID) == 0 {
+		q.idleRemovals += len(e.IDs)
+	}
 	for _, id := range e.IDs {
 		q.removed(id)
 	}
@@ -286,7 +293,7 @@ func (e Timeout) applyTo(q *Queue) {
 func (q *Queue) rest() {
 	switch q.approach(nil); {
 	case q.dropped:
-	case q.lost || !q.monitor.inUse() && q.sizeWatch == unwatched:
+	case q.lost, q.idleRemovals > lingerRemovals, !q.monitor.inUse() && q.sizeWatch == unwatched:
 		q.drop()
 	default:
 		q.schedule(LingerTimer, linger)

@@ -81,6 +81,7 @@ func (e Join) applyTo(q *Queue) {
 	t.q, t.element = q, q.tickets.PushBack(t)
 	q.role, q.byID[t.entry.ID] = t.role, t
 	q.count[Placing]++
+	q.idleRemovals = 0
 	q.send(t)
 }
 
