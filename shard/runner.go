@@ -15,6 +15,7 @@ import (
 	"github.com/interlock/interlock/internal/engine/entry"
 	"github.com/interlock/interlock/internal/engine/errs"
 	"github.com/interlock/interlock/internal/engine/hold"
+	"github.com/interlock/interlock/internal/engine/session"
 	"github.com/interlock/interlock/internal/engine/telemetry"
 )
 
@@ -114,8 +115,16 @@ func (r *runner) share(roll *engine.Roll, me member) (*big.Int, error) {
 	return assign(r.n, members)[slices.IndexFunc(members, func(m member) bool { return m.seniority == me.seniority })], nil
 }
 
+// A large share is taken up in waves. Members that start together arrive moments
+// apart, and the first would otherwise lock all shards only to give most of them up.
+const (
+	waveSize = 64
+	waveGap  = 15 * time.Millisecond
+)
+
 // adopt stops the shards that are no longer this member's, and starts the new ones.
 func (r *runner) adopt(ctx context.Context, fail context.CancelCauseFunc, keepers map[int]keeper, before, now *big.Int) {
+	started := 0
 	for shard := range r.n {
 		switch last := keepers[shard]; {
 		case now.Bit(shard) < before.Bit(shard):
@@ -124,10 +133,15 @@ func (r *runner) adopt(ctx context.Context, fail context.CancelCauseFunc, keeper
 			ctx, stop := context.WithCancel(ctx)
 			k := keeper{stop, make(chan struct{})}
 			keepers[shard] = k
+			delay := time.Duration(started/waveSize) * waveGap
+			started++
 			go func() {
 				defer close(k.done)
 				if last.done != nil { // it may have lost the lock, and still be stopping
 					<-last.done
+				}
+				if !session.Sleep(ctx, delay) {
+					return
 				}
 				if err := r.keep(ctx, shard); ctx.Err() == nil {
 					fail(keeperError{err})
