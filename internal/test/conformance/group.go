@@ -57,12 +57,7 @@ func groupKeepsValues(e *env) {
 	h := got(g.Join(e.ctx, "two\nlines")).must(e)
 	e.ok(e.admin().RequestRelease(e.ctx, e.name))
 	receive(e, h.ReleaseRequested(), "the request")
-	e.eventually(patience, func() error {
-		if e.inspect(e.name)[0].HeldSince.IsZero() {
-			return errors.New("the member does not say since when")
-		}
-		return nil
-	})
+	e.awaitLasting(e.name, 0)
 	equal(e, valuesOf(got(g.Members(e.ctx)).must(e)), []string{"two\nlines"})
 	e.ok(e.admin().Break(e.ctx, e.name))
 	e.lost(h)
