@@ -158,10 +158,12 @@ func TestACutOffPrimaryKeepsNoHolder(t *testing.T) {
 				route.Each(func(p *faultproxy.Proxy) { p.Blackhole(faultproxy.Both) })
 			}
 			expect.OK(t, d.Nodes[0].Isolate())
-			do := adminOf(t, d.Cluster, 2, "")
-			expect.Until(t, "the replica is promoted", func() bool {
-				return strings.Join(do.strings("sentinel", "get-master-addr-by-name", redisserver.Master), ":") == d.Nodes[1].Addr
-			})
+			for sentinel := 2; sentinel < len(d.Nodes); sentinel++ { // while most name the old primary, it rightly grants
+				do := adminOf(t, d.Cluster, sentinel, "")
+				expect.Until(t, "the replica is promoted", func() bool {
+					return strings.Join(do.strings("sentinel", "get-master-addr-by-name", redisserver.Master), ":") == d.Nodes[1].Addr
+				})
+			}
 			lastOldToken := time.Now().Add(12 * time.Second).UnixMicro() // by its clock, when its last holder is told
 			b := expect.Client(t, d.URL(""))
 			early := expect.Queue(t, b, "y")
