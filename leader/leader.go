@@ -115,7 +115,7 @@ func (e *Election[T]) Leader(ctx context.Context) (T, error) {
 		entries, err := e.lock.Contenders(ctx)
 		var term Term[T]
 		if err == nil {
-			term, err = e.term(ctx, e.front(entries), new(engine.Entry))
+			term, err = e.term(ctx, e.front(entries), new(int64))
 		}
 		if term.Vacant {
 			err = ErrNoLeader
@@ -149,7 +149,7 @@ func (e *Election[T]) Candidates(ctx context.Context) ([]T, error) {
 func (e *Election[T]) Observe(ctx context.Context) iter.Seq2[Term[T], error] {
 	return func(yield func(Term[T], error) bool) {
 		var last *[]engine.Entry // the leader that was last yielded, if any
-		var newest engine.Entry
+		var newest int64
 		for entries, err := range e.lock.WatchContenders(ctx) {
 			var term Term[T]
 			if err == nil {
@@ -180,8 +180,8 @@ func (e *Election[T]) front(entries []engine.Entry) []engine.Entry {
 	return entries[:1]
 }
 
-// term reads the leader, and keeps the newest one seen in newest.
-func (e *Election[T]) term(ctx context.Context, entries []engine.Entry, newest *engine.Entry) (Term[T], error) {
+// term reads the leader, and keeps the token of the newest one seen in newest.
+func (e *Election[T]) term(ctx context.Context, entries []engine.Entry, newest *int64) (Term[T], error) {
 	if len(entries) == 0 {
 		return Term[T]{Vacant: true}, nil
 	}
@@ -197,11 +197,11 @@ func (e *Election[T]) term(ctx context.Context, entries []engine.Entry, newest *
 		return Term[T]{Leader: value}, err
 	}
 	// A failover can bring back an earlier leader's entry, whose owner does not lead again.
-	// One that has a lower token but stood later is on a store whose tokens have gone back.
-	if first[0].Token < newest.Token && !first[0].Since.After(newest.Since) {
+	// On other stores a lower token means that the store was wiped or restored, and its owner leads.
+	if first[0].MayBeStale && first[0].Token < *newest {
 		return Term[T]{Vacant: true}, nil
 	}
-	*newest = first[0]
+	*newest = first[0].Token
 	value, err := e.codec.Decode(first[0].Payload)
 	return Term[T]{Leader: value, Token: first[0].Token}, err
 }

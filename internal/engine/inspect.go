@@ -30,6 +30,8 @@ type Entry struct {
 	Recipe   entry.Recipe
 	Foreign  bool
 	Holding  bool
+	// MayBeStale is set on a store whose failover can bring back an entry that its owner has removed.
+	MayBeStale bool
 
 	// These are set by Describe.
 	Identity  string
@@ -68,6 +70,7 @@ func (t Target) list(ctx context.Context, store driver.Session, kind driver.Kind
 		override, err = session.ReadSize(ctx, store, t.Name)
 	}
 
+	_, forgetsRemovals := driver.As[driver.Inventory](store)
 	entries := make([]Entry, len(listed))
 	var ahead entry.Tally
 	for i, e := range listed {
@@ -77,6 +80,7 @@ func (t Target) list(ctx context.Context, store driver.Session, kind driver.Kind
 			holding = e.Promoted || !promotes && (holding || entry.SaysHeld(e.Data))
 		}
 		entries[i] = newEntry(t.queue(), e, holding)
+		entries[i].MayBeStale = forgetsRemovals
 		ahead.Add(r)
 	}
 	return entries, err

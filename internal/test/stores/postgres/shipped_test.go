@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"iter"
 	"net"
 	"net/url"
 	"path/filepath"
@@ -20,9 +21,11 @@ import (
 	"github.com/interlock/interlock/internal/sqlstore"
 	"github.com/interlock/interlock/internal/test/conformance"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/faultproxy"
 	"github.com/interlock/interlock/internal/test/stores/sqlsuite"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/internal/test/testserver/pgserver"
+	"github.com/interlock/interlock/leader"
 )
 
 func TestAsShipped(t *testing.T) {
@@ -38,6 +41,45 @@ func TestAPromotionStartsAGracePeriod(t *testing.T) {
 		}
 		return cluster.Nodes[1].Isolate()
 	}, func() error { return pgserver.FailOver(cluster) })
+}
+
+// The promotion brings back the entry of the first leader, whose call began after the second's.
+func TestAnObserverDoesNotGoBackAfterAPromotion(t *testing.T) {
+	t.Parallel()
+	cluster := testserver.Require(t, pgserver.Config{Standby: true, Stock: true})
+	ctx := expect.Context(t)
+	election := func(c *coord.Client) *leader.Election[string] { return leader.New[string](c, "post") }
+	watcher := expect.Client(t, cluster.URL(""))
+	toFirst, toSecond := expect.Proxy(t, cluster.Nodes[0].Addr), expect.Proxy(t, cluster.Nodes[0].Addr)
+	first, second := expect.Client(t, cluster.URL("", toFirst.Addr())), expect.Client(t, cluster.URL("", toSecond.Addr()))
+
+	toSecond.Blackhole(faultproxy.Both)
+	standing, elected := make(chan struct{}), make(chan error, 1)
+	go func() {
+		close(standing)
+		_, err := election(second).Campaign(ctx, "second")
+		elected <- err
+	}()
+	<-standing
+	expect.OK(t, first.Ping(ctx))
+	h, err := election(first).Campaign(ctx, "first")
+	expect.OK(t, err)
+	expect.OK(t, pgserver.AwaitStandby(cluster))
+	expect.OK(t, cluster.Nodes[1].Isolate())
+	expect.OK(t, h.Release())
+	toFirst.Cut() // so that it cannot remove its entry again
+	defer toFirst.Heal()
+	toSecond.Heal()
+	expect.OK(t, expect.Next(t, "the second leader", elected))
+
+	next, stop := iter.Pull2(election(watcher).Observe(ctx))
+	defer stop()
+	term, _, _ := next()
+	expect.Equal(t, "the leader", term.Leader, "second")
+	expect.OK(t, pgserver.FailOver(cluster))
+	term, err, _ = next()
+	expect.OK(t, err)
+	expect.Equal(t, "the term after the promotion", term, leader.Term[string]{Vacant: true})
 }
 
 func TestAClockStepStartsAGracePeriod(t *testing.T) {
