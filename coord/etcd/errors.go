@@ -18,6 +18,7 @@ var (
 	errSilent     = errors.New("the server does not answer")
 	errProxy      = driver.Permanent(errors.New("this is etcd's gRPC proxy, which cannot confirm a renewal; connect to the members, or through a TCP load balancer"))
 	errNewTerm    = errors.New("the cluster changed its leader during a renewal")
+	errMoving     = errors.New("the session is moving to a new lease, after an election")
 )
 
 // refusals cannot heal, and apply nothing. A full database is not among them:

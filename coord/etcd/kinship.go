@@ -12,7 +12,7 @@ import (
 // checkKinship asks the other members about the session's lease. Their cluster IDs prove
 // nothing, since servers that were set up alike have the same.
 func (st *store) checkKinship(ctx context.Context, cfg driver.SessionConfig, s *session) error {
-	lease, current := clientv3.LeaseID(s.lease.Load()), s.links.state.Load().link
+	lease, current := s.tenure.Load().lease, s.links.state.Load().link
 	if lease == 0 || current == nil || st.cfg.Client != nil {
 		return nil
 	}

@@ -29,7 +29,11 @@ func (s *session) Enqueue(ctx context.Context, t driver.Topic, c driver.Claim) (
 		w.then, w.otherwise = append(w.then, list), append(w.otherwise, list)
 	}
 	// Two entries of one name in one transaction would share a token.
-	if err := s.write(batch.Write[*write]{Key: t.Name, Bytes: 5*len(key) + len(c.Data), Op: w}); err != nil {
+	err = s.write(s.writes, batch.Write[*write]{Key: t.Name, Bytes: 5*len(key) + len(c.Data), Op: w})
+	if s.tenure.Load().lease != lease {
+		err = errMoving
+	}
+	if err != nil {
 		return driver.Entry{}, nil, err
 	}
 	own := driver.Entry{ID: c.ID, Token: w.revision, Data: append([]byte{}, c.Data...)}
@@ -52,7 +56,7 @@ func (s *session) Remove(ctx context.Context, t driver.Topic, e driver.Entry) er
 		return s.change(ctx, nil, &at, clientv3.OpDelete(at.key))
 	}
 	w := &write{ctx: ctx, then: []clientv3.Op{clientv3.OpDelete(at.key)}}
-	if err := s.write(batch.Write[*write]{Bytes: len(at.key), Op: w}); err != nil {
+	if err := s.write(s.writes, batch.Write[*write]{Bytes: len(at.key), Op: w}); err != nil {
 		return err
 	}
 	switch {
@@ -93,13 +97,15 @@ func (s *session) change(ctx context.Context, conditions []clientv3.Cmp, guard *
 }
 
 func (s *session) Read(ctx context.Context, t driver.Topic, e driver.Entry) (driver.Entry, error) {
-	at := s.keys.locate(t, e.ID)
+	at, before := s.keys.locate(t, e.ID), s.tenure.Load()
 	resp, err := s.get(ctx, at.key)
 	switch {
 	case err != nil:
 		return driver.Entry{}, err
 	case len(resp.Kvs) == 0, at.created != 0 && at.created != resp.Kvs[0].CreateRevision:
 		return driver.Entry{}, driver.ErrGone
+	case s.tenure.Load() != before, before.former != 0 && resp.Kvs[0].Lease == int64(before.former):
+		return driver.Entry{}, errMoving
 	}
 	return entryOf(e.ID, resp.Kvs[0]), nil
 }

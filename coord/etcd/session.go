@@ -18,24 +18,28 @@ import (
 	"github.com/interlock/interlock/internal/driver"
 )
 
-// A session is a lease.
+// A session is a lease, and a new one after each election.
 type session struct {
 	store  *store
 	cfg    driver.SessionConfig
 	keys   layout
 	links  *linker
 	writes *batch.Sender[*write]
-	lease  atomic.Int64 // 0 while the database has been too full to grant one
+	moves  *batch.Sender[*write] // apart, since an election can leave every turn of writes waiting for its answer
+	tenure atomic.Pointer[tenure]
 	ttl    time.Duration
 	// leasing is held while a lease is asked for, so that no renewal passes it and counts from later.
 	leasing *semaphore.Weighted
 
-	renewalFailed bool // the last one; only Renew touches it
+	// Only Renew touches these.
+	renewalFailed bool     // the last one
+	unmoved       []string // keys that may be on the former lease
 }
 
 func newSession(st *store, cfg driver.SessionConfig, links *linker) *session {
 	s := &session{store: st, cfg: cfg, keys: st.keys, links: links, leasing: semaphore.NewWeighted(1)}
-	s.writes = batch.NewSender(writeLimits, s.send)
+	s.writes, s.moves = batch.NewSender(writeLimits, s.send), batch.NewSender(writeLimits, s.send)
+	s.tenure.Store(&tenure{})
 	return s
 }
 
@@ -45,11 +49,12 @@ func (s *session) begin(ctx context.Context, ttl time.Duration) error {
 	s.ttl = time.Duration(math.Ceil(ttl.Seconds())) * time.Second
 	probe := s.keys.probe()
 	never := clientv3.Compare(clientv3.CreateRevision(probe), "<", 0)
-	_, err := s.commit(ctx, when(never, clientv3.OpPut(probe, "")))
+	probed, err := s.commit(ctx, when(never, clientv3.OpPut(probe, "")))
 	if errors.Is(err, rpctypes.ErrPermissionDenied) {
 		return fmt.Errorf("the user needs readwrite on the prefix %q: %w", s.keys.queue(""), err)
 	}
 	if err == nil {
+		s.tenure.Store(&tenure{term: probed.Header.GetRaftTerm()})
 		err = s.links.do(ctx, func(ctx context.Context, l *link) error {
 			granted, err := s.takeLease(ctx, l)
 			if err != nil {
@@ -57,7 +62,7 @@ func (s *session) begin(ctx context.Context, ttl time.Duration) error {
 			}
 			s.ttl = granted
 			// The proxy cancels a renewal's stream as soon as it has the request. Other faults are for Renew.
-			_, err = l.leases.KeepAliveOnce(ctx, clientv3.LeaseID(s.lease.Load()))
+			_, err = l.leases.KeepAliveOnce(ctx, s.tenure.Load().lease)
 			if remote, ok := status.FromError(err); ok && remote.Message() == context.Canceled.Error() && ctx.Err() == nil {
 				return errProxy
 			}
@@ -70,42 +75,23 @@ func (s *session) begin(ctx context.Context, ttl time.Duration) error {
 	return err
 }
 
-// takeLease gives the session a lease unless it has one, and returns a TTL of at least s.ttl.
-func (s *session) takeLease(ctx context.Context, l *link) (time.Duration, error) {
-	if err := s.leasing.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	defer s.leasing.Release(1)
-	if s.lease.Load() != 0 {
-		return s.ttl, nil
-	}
-	granted, err := l.leases.Grant(ctx, int64(s.ttl/time.Second))
-	if err != nil {
-		return 0, err
-	}
-	s.lease.Store(int64(granted.ID))
-	return time.Duration(granted.TTL) * time.Second, nil
-}
-
-// leased returns the session's lease, and takes one if it has none yet.
-func (s *session) leased(ctx context.Context) (_ clientv3.LeaseID, err error) {
-	if s.lease.Load() == 0 {
-		err = s.links.do(ctx, func(ctx context.Context, l *link) error {
-			_, err := s.takeLease(ctx, l)
-			return err
-		})
-	}
-	return clientv3.LeaseID(s.lease.Load()), err
-}
-
 func (s *session) TTL() time.Duration { return s.ttl }
 
-func (s *session) Renew(ctx context.Context) (since time.Time, err error) {
-	err = s.links.do(ctx, func(ctx context.Context, l *link) error {
+func (s *session) Renew(ctx context.Context) (time.Time, error) {
+	since, term, err := s.keepAlive(ctx)
+	for err == nil && term != 0 && !s.tenure.Load().settledIn(term) {
+		err = s.move(ctx, term)
+	}
+	return since, err
+}
+
+// keepAlive is keepAliveOn with the present link, which it gives up if the member has failed.
+func (s *session) keepAlive(ctx context.Context) (since time.Time, term uint64, err error) {
+	err = s.links.do(ctx, func(ctx context.Context, l *link) (err error) {
 		since = time.Now()
 		replies := l.replies.Load()
-		err := classify(s.renewOn(ctx, l))
-		if driver.IsDefinite(err) || needsLogin(err) || isAny(err, errNewTerm, context.Canceled) {
+		term, err = s.keepAliveOn(ctx, l)
+		if err = classify(err); driver.IsDefinite(err) || needsLogin(err) || isAny(err, errNewTerm, context.Canceled) {
 			return err
 		}
 		// A member that answers other calls may only be busy, and gets a second chance.
@@ -115,40 +101,34 @@ func (s *session) Renew(ctx context.Context) (since time.Time, err error) {
 		return err
 	})
 	s.renewalFailed = err != nil
-	return since, err
+	return since, term, err
 }
 
-// renewOn extends the lease. A deposed leader would say yes too, so a quorum
-// read must then show that no later term has begun.
-func (s *session) renewOn(ctx context.Context, l *link) error {
+// keepAliveOn extends the lease, and returns the present term, or 0 if there is no lease. A deposed
+// leader would say yes too, so a quorum read must then show that no later term has begun.
+func (s *session) keepAliveOn(ctx context.Context, l *link) (term uint64, err error) {
 	if _, err := s.takeLease(ctx, l); errors.Is(classify(err), rpctypes.ErrNoSpace) {
-		return s.probe(ctx, l)
+		return 0, s.probe(ctx, l)
 	} else if err != nil {
-		return err
+		return 0, err
 	}
-	renewed, err := l.leases.KeepAliveOnce(ctx, clientv3.LeaseID(s.lease.Load()))
+	renewed, err := l.leases.KeepAliveOnce(ctx, s.tenure.Load().lease)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	confirmed, err := l.kv.Get(ctx, s.keys.probe())
 	if err == nil && confirmed.Header.GetRaftTerm() != renewed.GetRaftTerm() {
-		return errNewTerm
+		return 0, errNewTerm
 	}
-	return err
+	return renewed.GetRaftTerm(), err
 }
 
 func (s *session) End(ctx context.Context) error {
-	if s.lease.Load() == 0 {
-		return nil
-	}
-	err := s.links.do(ctx, func(ctx context.Context, l *link) error {
-		_, err := l.leases.Revoke(ctx, clientv3.LeaseID(s.lease.Load()))
+	now := s.tenure.Load()
+	if err := s.revoke(ctx, now.lease); err != nil {
 		return err
-	})
-	if errors.Is(err, driver.ErrExpired) {
-		return nil
 	}
-	return err
+	return s.revoke(ctx, now.former)
 }
 
 func (s *session) Close() { s.links.close() }

@@ -32,9 +32,9 @@ type write struct {
 }
 
 // write applies a request, together with others if the connection is busy.
-func (s *session) write(request batch.Write[*write]) error {
+func (s *session) write(sender *batch.Sender[*write], request batch.Write[*write]) error {
 	w := request.Op
-	if err := s.writes.Do(w.ctx, request); err != nil || !w.alone {
+	if err := sender.Do(w.ctx, request); err != nil || !w.alone {
 		return err
 	}
 	if err := s.sendAlone(w.ctx, w); err != nil {

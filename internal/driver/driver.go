@@ -44,6 +44,9 @@ type SessionConfig struct {
 	// Credentials, if set, replaces the configured login. The driver calls it for
 	// each login, and again after a refusal, under none of its locks.
 	Credentials Credentials
+	// Entries returns the IDs of the entries that the session must keep, by topic. Each is among
+	// them from before its Enqueue. It never waits on the driver, and may be nil if there are none.
+	Entries func() map[Topic][]string
 }
 
 // Credentials returns the login for host, which is "host:port" or a socket's path.

@@ -92,7 +92,7 @@ func (m *Manager) startSession(ctx context.Context) (*Session, error) {
 	defer cancel()
 	sent := time.Now()
 	store, err := m.store.Connect(ctx, driver.SessionConfig{
-		TTL: m.cfg.TTL, Events: events{s}, Logger: m.cfg.Logger, Accept: m.cfg.Accept, Credentials: m.cfg.Credentials,
+		TTL: m.cfg.TTL, Events: events{s}, Logger: m.cfg.Logger, Accept: m.cfg.Accept, Credentials: m.cfg.Credentials, Entries: s.entries,
 	})
 	if err != nil {
 		s.endCtx()
@@ -122,6 +122,17 @@ func (m *Manager) startSession(ctx context.Context) (*Session, error) {
 		s.lose(errs.ErrClientClosed)
 	}
 	return s, nil
+}
+
+// entries is Entries in [driver.SessionConfig].
+func (s *Session) entries() map[driver.Topic][]string {
+	s.m.mu.Lock()
+	defer s.m.mu.Unlock()
+	ids := make(map[driver.Topic][]string, len(s.runners))
+	for id, t := range s.tickets {
+		ids[t.runner.topic] = append(ids[t.runner.topic], id)
+	}
+	return ids
 }
 
 // check returns why the session is lost, or nil. It reads the clock, because a
