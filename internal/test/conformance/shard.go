@@ -334,7 +334,7 @@ func claimGivesEachNumberOnce(e *env) {
 }
 
 func claimNeedsFewRoundTrips(e *env) {
-	taken := volume(1000)
+	taken := e.store.places(volume(1000))
 	claimAll(e, taken, taken+24)
 	var requests atomic.Int32
 	counted := func(send request) error { requests.Add(1); return send(e.ctx) }
