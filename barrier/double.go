@@ -163,8 +163,8 @@ func Gather[T any](ctx context.Context, c *coord.Client, name string, parties in
 		return nil, err
 	}
 	values := make([]T, parties)
-	for i, arrival := range arrivals {
-		if values[i], err = enc.Decode(arrival.Payload); err != nil {
+	for i := range arrivals {
+		if values[i], err = enc.Decode(arrivals[i].Payload); err != nil {
 			return nil, errs.Wrap("gather", d.target.Name, err)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 
 // All but the last of these marks are format version 1.
 func TestStoredMarks(t *testing.T) {
-	r := round{id: digest("roster")}
-	p := party{digest: digest("party")}
+	const p = "party"
+	r := roster{id: digest("roster"), digests: map[string]string{p: digest(p)}}
 	got := []string{r.note(alive, p), r.note(ready, p), r.note(failed, p), r.note(done, p), r.note(over, p)}
 	want := []string{
 		"a1d0fea39ec33ff75c6836f7ad1c4da8a", "r1d0fea39ec33ff75c6836f7ad1c4da8a", "b1d0fea39ec33ff75c6836f7ad1c4da8a", "d1d0fea39ec33ff75",

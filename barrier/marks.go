@@ -2,20 +2,10 @@ package barrier
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"slices"
 	"time"
 
-	"github.com/interlock/interlock/internal/engine"
 	"github.com/interlock/interlock/internal/engine/hold"
 )
-
-// A party is an arrival, with the digest of its ID.
-type party struct {
-	engine.Entry
-	digest string
-}
 
 type step string
 
@@ -44,7 +34,7 @@ func (r *round) mark(ctx context.Context, s step) (*hold.Hold, error) {
 	var err error
 	start, posted := time.Now(), make(chan struct{})
 	posting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	label, sessions := r.label(r.note(s, r.self())), r.target.Client.Sessions()
+	label, sessions := r.label(r.roster.note(s, r.arrival.ID())), r.target.Client.Sessions()
 	if err := sessions.Go(func() {
 		defer close(posted)
 		defer cancel()
@@ -65,32 +55,4 @@ func (r *round) mark(ctx context.Context, s step) (*hold.Hold, error) {
 		}
 		return nil, sessions.Unanswered(ctx, start)
 	}
-}
-
-// note is the text of a party's mark. done needs no roster, so that later arrivals can read it.
-func (r *round) note(s step, p party) string {
-	if s == done {
-		return string(s) + p.digest
-	}
-	return string(s) + p.digest + r.id
-}
-
-func (r *round) self() party { return party{digest: digest(r.arrival.ID())} }
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:8])
-}
-
-func (r *round) all(ok func(party) bool) bool {
-	return !slices.ContainsFunc(r.roster, func(p party) bool { return !ok(p) })
-}
-
-func (r *round) posted(v *engine.Roll, s step) bool {
-	return r.all(func(p party) bool { return v.HasNote(r.note(s, p)) })
-}
-
-// restPosted is posted for the parties that are still here.
-func (r *round) restPosted(v *engine.Roll, s step) bool {
-	return r.all(func(p party) bool { return !v.Has(p.ID) || v.HasNote(r.note(s, p)) })
 }

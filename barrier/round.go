@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
@@ -36,8 +35,7 @@ type round struct {
 	census  *engine.Census
 	arrival *hold.Hold
 	marks   []*hold.Hold
-	roster  []party
-	id      string     // of the roster; rosters only lose members, so it never comes back
+	roster  *roster    // nil until there is one with this party
 	reached step       // of the latest of marks
 	failure *hold.Hold // the mark that the round has failed, or nil
 	// finishPost, unless nil, waits for a mark that its caller gave up on, and adds it to marks.
@@ -94,8 +92,8 @@ func (r *round) fill(ctx context.Context) error {
 
 // advance takes the next step towards entering, and reports whether all are ready.
 func (r *round) advance(ctx context.Context, v *engine.Roll) (bool, error) {
-	if r.roster != nil && !r.all(func(p party) bool { return v.Has(p.ID) }) {
-		if spared, err := r.settle(ctx, v, !r.restPosted(v, ready)); !spared {
+	if r.roster != nil && r.roster.tally(v).gone > 0 {
+		if spared, err := r.settle(ctx, v, !r.roster.tally(v).restPosted(ready)); !spared {
 			return false, err
 		}
 		releaseAll(r.marks)
@@ -103,14 +101,16 @@ func (r *round) advance(ctx context.Context, v *engine.Roll) (bool, error) {
 	}
 	switch {
 	case r.roster == nil:
-		if !r.adopt(v) {
+		first := rosterOf(v, r.label(""))
+		if !first.has(r.arrival.ID()) {
 			return false, nil
 		}
+		r.roster = first
 		return false, r.post(ctx, alive)
-	case r.reached == alive && r.posted(v, alive):
+	case r.reached == alive && r.roster.tally(v).posted(alive):
 		return false, r.post(ctx, ready)
 	}
-	return r.posted(v, ready), nil
+	return r.roster.tally(v).posted(ready), nil
 }
 
 // settle takes the next step towards agreeing on the round's fate, after a party has gone.
@@ -119,7 +119,7 @@ func (r *round) advance(ctx context.Context, v *engine.Roll) (bool, error) {
 // mark of failure: while the mark stands, another party may be failing on the strength of it.
 func (r *round) settle(ctx context.Context, v *engine.Roll, reason bool) (spared bool, err error) {
 	switch marked := r.failure != nil; {
-	case !marked && v.HasNote(r.note(failed, r.self())): // it is still being taken back
+	case !marked && v.HasNote(r.roster.note(failed, r.arrival.ID())): // it is still being taken back
 	case !marked && reason:
 		return true, nil
 	case !marked:
@@ -127,34 +127,10 @@ func (r *round) settle(ctx context.Context, v *engine.Roll, reason bool) (spared
 	case reason:
 		_ = r.failure.ReleaseWithin(0)
 		r.failure = nil
-	case r.restPosted(v, failed), r.failure.Err() != nil:
+	case r.roster.tally(v).restPosted(failed), r.failure.Err() != nil:
 		err = errPartyGone
 	}
 	return false, err
-}
-
-// adopt takes the first arrivals as the roster, if they are enough, include this
-// party, and include none of a round that is ending.
-func (r *round) adopt(v *engine.Roll) bool {
-	var first []int
-	for i := 0; i < len(v.Entries) && len(first) < r.parties; i++ {
-		if v.Entries[i].Label == r.label("") {
-			first = append(first, i)
-		}
-	}
-	if len(first) < r.parties || !slices.ContainsFunc(first, func(i int) bool { return v.Entries[i].ID == r.arrival.ID() }) {
-		return false
-	}
-	var ids strings.Builder
-	roster := make([]party, len(first))
-	for n, i := range first {
-		roster[n] = party{v.Entries[i], digest(v.Entries[i].ID)}
-		if ids.WriteString(roster[n].ID); v.HasNote(r.note(done, roster[n])) {
-			return false
-		}
-	}
-	r.roster, r.id = roster, digest(ids.String())
-	return true
 }
 
 // attend watches over the round while working lasts, and then waits until all are done.
@@ -162,13 +138,14 @@ func (r *round) attend(ctx, working context.Context) error {
 	ctx, cancel := r.arrival.Scope(ctx)
 	defer cancel()
 	allDone := func(v *engine.Roll) (bool, error) {
+		t := r.roster.tally(v)
 		switch {
-		case r.all(func(p party) bool { return v.Has(p.ID) || v.HasNote(r.note(done, p)) }):
-			return r.posted(v, done), nil
-		case !r.restPosted(v, done): // so nobody has seen all done, or ever will
+		case t.marksOfGone[done] == t.gone:
+			return t.posted(done), nil
+		case !t.restPosted(done): // so nobody has seen all done, or ever will
 			return false, errPartyGone
 		}
-		return r.settle(ctx, v, !r.all(func(p party) bool { return !v.HasNote(r.note(over, p)) }))
+		return r.settle(ctx, v, t.marks[over] > 0)
 	}
 
 	untilLeave, stop := context.WithCancel(ctx)
@@ -192,7 +169,7 @@ func (r *round) disband() {
 	_ = r.arrival.ReleaseWithin(0)
 	// Once its marks are lost, this party can no longer help the others by waiting.
 	_ = r.census.Until(r.marks[len(r.marks)-1].Context(), func(v *engine.Roll) (bool, error) {
-		return r.all(func(p party) bool { return !v.Has(p.ID) }), nil
+		return r.roster.tally(v).gone == r.parties, nil
 	})
 }
 
@@ -220,11 +197,7 @@ func (r *round) withdraw() {
 
 // arrivals returns the roster's entries, described, less any that are gone.
 func (r *round) arrivals(ctx context.Context) ([]engine.Entry, error) {
-	entries := make([]engine.Entry, len(r.roster))
-	for i, p := range r.roster {
-		entries[i] = p.Entry
-	}
 	ctx, cancel := r.arrival.Scope(ctx)
 	defer cancel()
-	return r.census.Describe(ctx, entries)
+	return r.census.Describe(ctx, r.roster.arrivals)
 }

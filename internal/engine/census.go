@@ -29,6 +29,14 @@ type Census struct {
 type Roll struct {
 	Entries    []Entry
 	ids, notes map[string]bool
+	derived    sync.Map
+}
+
+// Derive returns what compute gives. Callers with the same roll and key share one result.
+func Derive[K comparable, T any](r *Roll, key K, compute func() T) T {
+	type keyForT struct{ key K }
+	result, _ := r.derived.LoadOrStore(keyForT{key}, sync.OnceValue(compute))
+	return result.(func() T)()
 }
 
 // Has reports whether an entry has the given ID.
@@ -56,7 +64,7 @@ type taker struct {
 	listings *sharedRead[*Roll]
 
 	describing chan struct{} // full during Describe; guards described
-	described  map[string]Entry
+	described  []Entry       // what it last returned, less those whose data a request may have replaced
 }
 
 // Census starts one of t, which must be good. kind is the caller's own.
@@ -106,7 +114,7 @@ func (c *Census) Until(ctx context.Context, reached func(*Roll) (bool, error)) e
 func (tk *taker) list(ctx context.Context) (roll *Roll, rest time.Duration, err error) {
 	begun := time.Now()
 	entries, err := tk.target.Entries(ctx, tk.kind)
-	roll = &Roll{entries, make(map[string]bool, len(entries)), make(map[string]bool, len(entries))}
+	roll = &Roll{Entries: entries, ids: make(map[string]bool, len(entries)), notes: make(map[string]bool, len(entries))}
 	for _, e := range entries {
 		roll.ids[e.ID], roll.notes[e.Label.Note] = true, true
 	}
@@ -116,8 +124,8 @@ func (tk *taker) list(ctx context.Context) (roll *Roll, rest time.Duration, err 
 	return roll, rest, err
 }
 
-// Describe is [Target.Describe] for entries whose payloads never change. It does not
-// read those again that the client's last call described.
+// Describe is [Target.Describe] for entries whose payloads never change. It does not read
+// those again that the client's last call described. The result is not to be changed.
 func (c *Census) Describe(ctx context.Context, entries []Entry) ([]Entry, error) {
 	select {
 	case c.describing <- struct{}{}:
@@ -125,26 +133,34 @@ func (c *Census) Describe(ctx context.Context, entries []Entry) ([]Entry, error)
 	case <-ctx.Done():
 		return nil, c.target.Client.sessions.Unanswered(ctx, time.Now())
 	}
-	known := make(map[string]Entry, len(entries))
-	var unknown []Entry
-	for _, e := range entries {
-		if earlier := c.described[e.ID]; earlier.client != "" { // otherwise a request may have replaced its data
-			known[e.ID] = earlier
-		} else {
-			unknown = append(unknown, e)
-		}
+	if sameIDs(c.described, entries) {
+		return c.described, nil
 	}
-	read, err := c.target.Describe(ctx, unknown)
+	known := make(map[string]Entry, len(entries))
+	for _, e := range c.described {
+		known[e.ID] = e
+	}
+	read, err := c.target.Describe(ctx, slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return known[e.ID].ID != "" }))
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range read {
 		known[e.ID] = e
 	}
-	c.described = known
-	all := make([]Entry, len(entries))
-	for i, e := range entries {
-		all[i] = known[e.ID]
+	var all []Entry
+	for _, e := range entries {
+		if described, exists := known[e.ID]; exists {
+			all = append(all, described)
+		}
 	}
-	return slices.DeleteFunc(all, func(e Entry) bool { return e.ID == "" }), nil
+	c.described = slices.DeleteFunc(slices.Clone(all), func(e Entry) bool { return e.client == "" })
+	return all, nil
+}
+
+func sameIDs(a, b []Entry) bool {
+	same := len(a) == len(b)
+	for i := 0; same && i < len(a); i++ {
+		same = a[i].ID == b[i].ID
+	}
+	return same
 }
