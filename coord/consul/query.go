@@ -14,6 +14,10 @@ const (
 	queryTimeout = queryWait + 5*time.Second // Consul adds up to a sixteenth
 	retryPause   = 100 * time.Millisecond
 	refusalPause = time.Second
+	// Each answer about a queue has all of its keys. After one with over briskUpTo, the next
+	// query waits keyRest for each, so that a crowd that keeps changing costs a bounded effort.
+	briskUpTo = 32
+	keyRest   = 500 * time.Microsecond
 )
 
 // startQuery gives w a blocking query. wr.mu is held.
@@ -71,7 +75,9 @@ func (wr *watcher) query(w *watch) {
 	stillMissing := stirred && now == state{} && w.seen == now
 	wr.mu.Unlock()
 	w.index = index
-	wr.observe(w, now, stirred)
+	if wr.observe(w, now, stirred); now.keys > briskUpTo {
+		wr.pause(time.Duration(now.keys) * keyRest)
+	}
 	if stillMissing { // other keys woke it, and may do so at any rate
 		if w.topic.Space == driver.Sizes {
 			ctx, cancel := context.WithTimeout(wr.ctx, wr.session.ttl/3)

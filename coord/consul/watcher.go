@@ -190,14 +190,10 @@ func (wr *watcher) observe(w *watch, now state, stirred bool) {
 		wr.forget(w)
 	}
 	wr.mu.Unlock()
-	if !report {
-		return
-	}
-	if w.topic.Space == driver.Queue {
-		wr.events.Doubt(w.topic, w.subject.id)
-	}
-	if w.class == wholeTopic {
+	if report && w.class == wholeTopic { // no Doubt, which would have every entry followed anew
 		wr.events.Changed(w.topic)
+	} else if report {
+		wr.events.Doubt(w.topic, w.subject.id)
 	}
 }
 
