@@ -4,8 +4,9 @@ MODULES := . internal/test/alerts internal/test/chaos internal/test/clientgo ben
 
 # The stores' tests mostly wait, so several run at once even on two cores. In this order, three end together.
 PACKAGES_AT_ONCE ?= 3
+TIMEOUT ?= 20m
 STORES := $(addprefix ./internal/test/stores/,etcd consul postgres kubernetes mysql redis zookeeper compat)
-GO_TEST = test -race -vet=off -p $(PACKAGES_AT_ONCE) -parallel 6 -timeout 20m $(TEST_FLAGS)
+GO_TEST = test -race -vet=off -p $(PACKAGES_AT_ONCE) -parallel 6 -timeout $(TIMEOUT) $(TEST_FLAGS)
 
 STORE ?= etcd
 DURATION ?= 1m
@@ -26,7 +27,7 @@ test: setup lint
 ## test-all: also old servers, every recipe on every server, heavy loads and other systems' builds
 test-all:
 	scripts/check-portable.sh
-	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=2
+	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=2 TIMEOUT=45m
 	INTERLOCK_TEST_CURRENT_SQL=1 go $(GO_TEST) ./internal/test/stores/postgres ./internal/test/stores/mysql
 
 ## setup: install the servers that the tests need
