@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
@@ -28,7 +29,7 @@ func Claim(ctx context.Context, c *coord.Client, name string, n int) (int, *coor
 	retry := t.Client.Sessions().NewRetry()
 	var refusal error // why the store granted nothing at the latest try
 	for collided := false; ; {
-		number, err := pick(waiting, census, n, collided)
+		number, err := pick(waiting, census, search{n: n, spread: collided})
 		if err != nil {
 			return 0, nil, errs.Also(errs.Wrap("claim", t.Name, err), refusal)
 		}
@@ -49,26 +50,45 @@ func Claim(ctx context.Context, c *coord.Client, name string, n int) (int, *coor
 func claimOf(number int) driver.Label { return entry.Claim.Label(driver.Reader, number+1) }
 
 // pick waits until a number is free, and returns the lowest, or any so that a crowd spreads out.
-func pick(ctx context.Context, census *engine.Census, n int, spread bool) (int, error) {
-	var free []int
+func pick(ctx context.Context, census *engine.Census, want search) (int, error) {
+	var v *vacancies
 	err := census.Until(ctx, func(roll *engine.Roll) (bool, error) {
-		entries, err := engine.Agreeing(roll.Entries, claimOf(0))
-		taken := make(map[driver.Label]bool, len(entries))
-		for _, e := range entries {
-			taken[e.Label] = true
-		}
-		for number := range n {
-			if !taken[claimOf(number)] {
-				free = append(free, number)
-			}
-		}
-		return len(free) > 0, err
+		v = engine.Derive(roll, want, func() *vacancies { return want.in(roll) })
+		return len(v.free) > 0, v.err
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return 0, err
-	case spread:
-		return free[rand.N(len(free))], nil
 	}
-	return free[0], nil
+	return v.free[int(v.picked.Add(1)-1)%len(v.free)], nil
+}
+
+type search struct {
+	n      int
+	spread bool
+}
+
+// vacancies are the free numbers of one roll. The callers in one client share them, so that
+// each picks another number and none goes through the roll again.
+type vacancies struct {
+	free   []int
+	err    error
+	picked atomic.Int32
+}
+
+func (s search) in(roll *engine.Roll) *vacancies {
+	entries, err := engine.Agreeing(roll.Entries, claimOf(0))
+	taken := make(map[driver.Label]bool, len(entries))
+	for _, e := range entries {
+		taken[e.Label] = true
+	}
+	var free []int
+	for number := range s.n {
+		if !taken[claimOf(number)] {
+			free = append(free, number)
+		}
+	}
+	if s.spread {
+		rand.Shuffle(len(free), func(i, j int) { free[i], free[j] = free[j], free[i] })
+	}
+	return &vacancies{free: free, err: err}
 }

@@ -1,0 +1,37 @@
+package shard_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/testserver"
+	"github.com/interlock/interlock/shard"
+)
+
+func TestTheMostNumbersAreClaimedAtOnce(t *testing.T) {
+	testserver.Extended(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	c := expect.Client(t, "mem://crowd")
+	var given [4096]atomic.Bool
+	var callers errgroup.Group
+	for range len(given) {
+		callers.Go(func() error {
+			number, h, err := shard.Claim(ctx, c, "/ids", len(given))
+			if err != nil {
+				return err
+			}
+			t.Cleanup(func() { expect.OK(t, h.Release()) })
+			if given[number].Swap(true) {
+				t.Errorf("%d was given twice", number)
+			}
+			return nil
+		})
+	}
+	expect.OK(t, callers.Wait())
+}
