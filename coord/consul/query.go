@@ -16,8 +16,10 @@ const (
 	refusalPause = time.Second
 	// Each answer about a queue has all of its keys. After one with over briskUpTo, the next
 	// query waits keyRest for each, so that a crowd that keeps changing costs a bounded effort.
-	briskUpTo = 32
-	keyRest   = 500 * time.Microsecond
+	// longestRest leaves time for news to come within a second.
+	briskUpTo   = 32
+	keyRest     = 500 * time.Microsecond
+	longestRest = 500 * time.Millisecond
 )
 
 // startQuery gives w a blocking query. wr.mu is held.
@@ -75,8 +77,8 @@ func (wr *watcher) query(w *watch) {
 	stillMissing := stirred && now == state{} && w.seen == now
 	wr.mu.Unlock()
 	w.index = index
-	if wr.observe(w, now, stirred); now.keys > briskUpTo {
-		wr.pause(time.Duration(now.keys) * keyRest)
+	if wr.observe(w, now, stirred); stirred && now.keys > briskUpTo {
+		wr.pause(min(time.Duration(now.keys)*keyRest, longestRest))
 	}
 	if stillMissing { // other keys woke it, and may do so at any rate
 		if w.topic.Space == driver.Sizes {

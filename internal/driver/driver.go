@@ -157,7 +157,8 @@ type Events interface {
 	Rewritten(t Topic, id string)
 
 	// Changed reports that a queue gained an entry, that a record was swapped, or
-	// that the Entry of a topic is gone.
+	// that the Entry of a topic is gone. A [Follower] may use it for any change to a
+	// watched queue, since no hold or place depends on that watch.
 	Changed(t Topic)
 
 	// Reset reports that events may have been missed, or that the connection is

@@ -1,6 +1,7 @@
 package consul_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"iter"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/interlock/interlock/coord"
+	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/test/expect"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/mutex"
@@ -107,4 +109,34 @@ func TestABurstDrains(t *testing.T) {
 	expect.DrainsABurst(t, c.Nodes[0].Addr, 10*time.Second, 160*time.Millisecond, func(addrs ...string) string {
 		return c.URL("burst", addrs...)
 	})
+}
+
+// Whoever waits in shard.Claim or a barrier is woken only by the watch of the whole queue.
+func TestNewsOfALongQueueComesWithinASecond(t *testing.T) {
+	c, ctx := stock.Get(t), expect.Context(t)
+	kv, root, keys := admin(t, c), rand.Text(), 0
+	add := func(n int) {
+		ops := make(api.TxnOps, n)
+		for i := range ops {
+			keys++
+			ops[i] = &api.TxnOp{KV: &api.KVTxnOp{Verb: api.KVSet, Key: fmt.Sprint(root, "/@queue/x/@", keys)}}
+		}
+		_, _, _, err := kv.Txn().Txn(ops, nil)
+		expect.OK(t, err)
+	}
+	for keys < 2560 { // more would time the race detector as it decodes them
+		add(64)
+	}
+	store, err := driver.Open(c.URL(root, c.Nodes[0].Addr))
+	expect.OK(t, err)
+	news := changes{seen: make(chan struct{}, 1)}
+	s, err := store.Connect(ctx, driver.SessionConfig{TTL: 10 * time.Second, Events: news})
+	expect.OK(t, err)
+	defer s.Close()
+
+	expect.OK(t, s.Watch(ctx, driver.Topic{Space: driver.Queue, Name: "/x"}))
+	for range 4 {
+		add(1)
+		expect.Receive(t, time.Second, "news of the new key", news.seen)
+	}
 }
