@@ -18,11 +18,12 @@ func TestTheMostNumbersAreClaimedAtOnce(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	c := expect.Client(t, "mem://crowd")
-	var given [4096]atomic.Bool
+	const n = 4096
+	var given [n]atomic.Bool
 	var callers errgroup.Group
-	for range len(given) {
+	for range n {
 		callers.Go(func() error {
-			number, h, err := shard.Claim(ctx, c, "/ids", len(given))
+			number, h, err := shard.Claim(ctx, c, "/ids", n)
 			if err != nil {
 				return err
 			}
