@@ -25,9 +25,11 @@ test: setup lint
 	go -C bench $(GO_TEST) ./...
 
 ## test-all: also old servers, every recipe on every server, heavy loads and other systems' builds
+# Packages take turns: one's heavy load starves another's server.
+test-all: PACKAGES_AT_ONCE = 1
 test-all:
 	scripts/check-portable.sh
-	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=2 TIMEOUT=45m
+	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=$(PACKAGES_AT_ONCE) TIMEOUT=45m
 	INTERLOCK_TEST_CURRENT_SQL=1 go $(GO_TEST) ./internal/test/stores/postgres ./internal/test/stores/mysql
 
 ## setup: install the servers that the tests need
