@@ -60,11 +60,12 @@ func breakRemovesSilentHolder(e *env, r recipe) {
 	broken.must(e)
 	took := broken.returned.Sub(begun)
 	e.that(took >= 2*time.Second && took < 2*time.Second+time.Second, "Break took %v, want 2s", took)
+	next := waiter.must(e) // on ZooKeeper, a permit shows as held only once its waiter has taken it
 	equal(e, e.holding(), []bool{true})
 	wire.heal()
 	e.lost(h)
 	e.is(h.Release(), coord.ErrLost)
-	e.release(waiter.must(e))
+	e.release(next)
 }
 
 func breakOutlastsHolder(e *env) {
