@@ -30,6 +30,7 @@ test-all: PACKAGES_AT_ONCE = 1
 test-all:
 	scripts/check-portable.sh
 	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=$(PACKAGES_AT_ONCE) TIMEOUT=45m
+	INTERLOCK_TEST_ALL=1 go test ./internal/test/stores/redis -run TestClosingWithManyLocks
 	INTERLOCK_TEST_CURRENT_SQL=1 go $(GO_TEST) ./internal/test/stores/postgres ./internal/test/stores/mysql
 
 ## setup: install the servers that the tests need

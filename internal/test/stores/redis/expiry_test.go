@@ -1,7 +1,6 @@
 package redis_test
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -189,25 +188,4 @@ func TestASessionLeavesAQueueInOneStep(t *testing.T) {
 	expect.OK(t, watcher.Watch(t.Context(), queue(apart(100))))
 	expect.OK(t, s.End(t.Context()))
 	expect.Equal(t, "words in the first news", len(strings.Fields(expect.Next(t, "news", heard))), 1+parties)
-}
-
-func TestClosingWithManyLocksStallsNobody(t *testing.T) {
-	testserver.Extended(t)
-	const n, ttl = 100_000, 15 * time.Second
-	c, do := standalone(t, redisserver.Config{Volatile: true})
-	big := expect.Client(t, c.URL(""))
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	concurrently(t, n, func(i int) error {
-		_, err := mutex.New(big, apart(i)).Lock(ctx)
-		return err
-	})
-	bystander := expect.Lock(t, expect.Client(t, c.URL(""), coord.WithSessionTTL(2*time.Second)), "x")
-	began := time.Now()
-	expect.OK(t, big.Close())
-	if took := time.Since(began); took > ttl {
-		t.Errorf("Close took %v", took)
-	}
-	expect.Equal(t, "entries", do.entries(), 1)
-	expect.Kept(t, 2*time.Second, bystander)
 }
