@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -60,12 +61,17 @@ func breakRemovesSilentHolder(e *env, r recipe) {
 	broken.must(e)
 	took := broken.returned.Sub(begun)
 	e.that(took >= 2*time.Second && took < 2*time.Second+time.Second, "Break took %v, want 2s", took)
-	next := waiter.must(e) // on ZooKeeper, a permit shows as held only once its waiter has taken it
-	equal(e, e.holding(), []bool{true})
+	equal(e, len(e.inspect(e.name)), 1)
+	e.eventually(patience, func() error { // on ZooKeeper, a permit shows as held only once its waiter has taken it
+		if flags := e.holding(); !slices.Equal(flags, []bool{true}) {
+			return fmt.Errorf("the entries' Holding is %v, want one that holds", flags)
+		}
+		return nil
+	})
 	wire.heal()
 	e.lost(h)
 	e.is(h.Release(), coord.ErrLost)
-	e.release(next)
+	e.release(waiter.must(e))
 }
 
 func breakOutlastsHolder(e *env) {
