@@ -2,10 +2,10 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/interlock
 LINT := $(CACHE)/bin/golangci-lint
 MODULES := . internal/test/alerts internal/test/chaos internal/test/clientgo bench
 
-# The stores' tests mostly wait, so several run at once even on two cores. In this order, three end together.
+# The stores' tests mostly wait, so several run at once even on two cores.
+# PostgreSQL's must not start with etcd's: Linux gives each of its processes as much CPU as a whole test run.
 PACKAGES_AT_ONCE ?= 3
 TIMEOUT ?= 20m
-STORES := $(addprefix ./internal/test/stores/,etcd consul postgres kubernetes mysql redis zookeeper compat)
 GO_TEST = test -race -vet=off -p $(PACKAGES_AT_ONCE) -parallel 6 -timeout $(TIMEOUT) $(TEST_FLAGS)
 
 STORE ?= etcd
@@ -18,7 +18,7 @@ SEEDS ?= 1
 
 ## test: install what is missing, lint, and run the tests under the race detector
 test: setup lint
-	go $(GO_TEST) $(STORES) ./...
+	go $(GO_TEST) ./internal/test/stores/... ./...
 	go -C internal/test/alerts $(GO_TEST) ./...
 	go -C internal/test/chaos $(GO_TEST) ./...
 	go -C internal/test/clientgo $(GO_TEST) ./...
