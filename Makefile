@@ -53,7 +53,7 @@ lint: linter
 api:
 	scripts/check-api.sh "$(CACHE)/bin" record
 
-## quick: the tests that take a minute in all
+## quick: the tests that take a minute or two in all
 quick:
 	go test -short ./...
 
