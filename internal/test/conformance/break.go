@@ -62,7 +62,7 @@ func breakRemovesSilentHolder(e *env, r recipe) {
 	took := broken.returned.Sub(begun)
 	e.that(took >= 2*time.Second && took < 2*time.Second+time.Second, "Break took %v, want 2s", took)
 	equal(e, len(e.inspect(e.name)), 1)
-	e.eventually(patience, func() error { // on ZooKeeper, a permit shows as held only once its waiter has taken it
+	e.eventually(time.Second, func() error { // on ZooKeeper, a permit shows as held only once its waiter has taken it
 		if flags := e.holding(); !slices.Equal(flags, []bool{true}) {
 			return fmt.Errorf("the entries' Holding is %v, want one that holds", flags)
 		}
