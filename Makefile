@@ -3,7 +3,7 @@ LINT := $(CACHE)/bin/golangci-lint
 MODULES := . internal/test/alerts internal/test/chaos internal/test/clientgo bench
 
 # The stores' tests mostly wait, so several run at once even on two cores.
-# PostgreSQL's must not start with etcd's: Linux gives each of its processes as much CPU as a whole test run.
+# etcd's fail if PostgreSQL's start beside them, probably starved of CPU by its many processes.
 PACKAGES_AT_ONCE ?= 3
 TIMEOUT ?= 20m
 GO_TEST = test -race -vet=off -p $(PACKAGES_AT_ONCE) -parallel 6 -timeout $(TIMEOUT) $(TEST_FLAGS)
