@@ -118,9 +118,10 @@ func (q *Queue) adopt(l Listing) {
 	if len(r.departed) > 0 {
 		q.grant(false)
 	}
+	var ahead sweep
 	for _, t := range listed {
 		if t.phase == Waiting && !t.promoting && (!extends || !t.try) { // a try gets a listing from the front
-			t.blocked()
+			t.blocked(&ahead)
 		}
 	}
 	q.placeBeyond(beyond, extends)

@@ -1,12 +1,15 @@
 package queue
 
 import (
+	"errors"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/engine/entry"
+	"github.com/interlock/interlock/internal/engine/errs"
 )
 
 // A script steps a queue, and checks the actions of each step.
@@ -100,4 +103,35 @@ func TestAReleaseDuringAListingGrantsNoPermitUnderItsSize(t *testing.T) {
 	s.step(Enqueued{Ticket: second, Own: own, Listing: listing(held, own)}, "Watch Watch Wake")
 	s.step(WatchTried{Space: driver.Queue, Active: true}, "List")
 	s.step(Listed{Listing: *listing(held, own)}, "Granted")
+}
+
+func TestAListingCostsTheSameForEachTry(t *testing.T) {
+	few, many := bytesForEachTry(t, 400), bytesForEachTry(t, 4000)
+	if many > 2*few {
+		t.Errorf("a listing allocated %d bytes for each of 4000 tries, but %d for each of 400", many, few)
+	}
+}
+
+// bytesForEachTry lists n tries, two for each number of a Claim. Just the second of each pair must be refused.
+func bytesForEachTry(t *testing.T, n int) uint64 {
+	q, tickets, entries := New(Config{}), make([]*Ticket, n), make([]driver.Entry, n)
+	for i := range tickets {
+		d := entry.NewDraft(entry.Claim.Label(driver.Reader, i/2+1), entry.Meta{}, nil)
+		tickets[i], entries[i] = NewTicket(d, true), driver.Entry{ID: d.ID, Token: int64(i + 1), Data: d.Data}
+		q.Step(Conditions{}, Join{tickets[i]}, nil)
+		q.Step(Conditions{}, MaySend{tickets[i]}, nil)
+	}
+	for i := n - 1; i > 0; i-- {
+		q.Step(Conditions{}, Enqueued{Ticket: tickets[i], Own: entries[i]}, nil)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	q.Step(Conditions{}, Enqueued{Ticket: tickets[0], Own: entries[0], Listing: listing(entries...)}, nil)
+	runtime.ReadMemStats(&after)
+	for i, ticket := range tickets {
+		if refused := errors.Is(ticket.Err(), errs.ErrLocked); refused != (i%2 == 1) {
+			t.Fatalf("try %d of %d ended with %v", i, n, ticket.Err())
+		}
+	}
+	return (after.TotalAlloc - before.TotalAlloc) / uint64(n)
 }

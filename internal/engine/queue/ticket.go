@@ -113,7 +113,7 @@ func (t *Ticket) placed(e driver.Entry, listed bool) {
 		if sl != nil && q.mayExtend() && !t.try {
 			t.seen(sl.entry, q.view.head())
 			if q.grant(false); t.phase == Waiting {
-				t.blocked()
+				t.blocked(new(sweep))
 			}
 			return
 		}
@@ -149,11 +149,11 @@ func (t *Ticket) seen(e driver.Entry, head *entry.Role) {
 }
 
 // blocked is called after a listing that did not grant t.
-func (t *Ticket) blocked() {
+func (t *Ticket) blocked(ahead *sweep) {
 	switch q := t.q; {
 	case t.try && q.Grace != nil:
 		t.fail(q.Grace)
-	case t.try && !t.ahead().Admits(t.role, q.override):
+	case t.try && !ahead.upTo(t).Admits(t.role, q.override):
 		t.fail(errs.ErrLocked)
 	default:
 		q.watch(t)

@@ -100,11 +100,24 @@ func (t *Ticket) Position() (ahead int, blockers []driver.Entry) {
 
 // ahead sums up the entries of the view that are ahead of t. It leaves out those
 // that disagree with t, which are about to give way.
-func (t *Ticket) ahead() (sum entry.Tally) {
-	for sl := t.q.view.front; sl != nil && sl.ticket != t; sl = sl.next {
-		if sl.role.Foreign || t.role.Disagreement(sl.role, t.q.override) == nil {
-			sum.Add(sl.role)
+func (t *Ticket) ahead() entry.Tally { return new(sweep).upTo(t) }
+
+// A sweep gives [Ticket.ahead] for many tickets in one pass over the view. They must
+// come in the view's order, and the view must not change meanwhile.
+type sweep struct {
+	sum  entry.Tally
+	next *slot // the first that is not in sum
+	size int   // of the tickets that sum is for; they are of one recipe, so they can differ in nothing else that counts
+}
+
+func (s *sweep) upTo(t *Ticket) entry.Tally {
+	if s.next == nil || s.size != t.role.Size {
+		*s = sweep{next: t.q.view.front, size: t.role.Size}
+	}
+	for ; s.next != nil && s.next.ticket != t; s.next = s.next.next {
+		if role := s.next.role; role.Foreign || t.role.Disagreement(role, t.q.override) == nil {
+			s.sum.Add(role)
 		}
 	}
-	return sum
+	return s.sum
 }
