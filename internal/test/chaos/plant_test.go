@@ -42,8 +42,8 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(plantVariable, name)
 			// A bug shows only if a fault finds the worker at the wrong moment, which for
-			// the late loss signal is about one run in fifteen.
-			for seed := range uint64(80) {
+			// the late loss signal is most runs.
+			for seed := range uint64(20) {
 				report := run(t, Config{
 					Store: Store{Launcher: etcdserver.Config{}}, Seed: seed, Duration: 3 * time.Second, Out: t.TempDir(),
 					only: "blackhole", patience: 10 * time.Second,

@@ -38,7 +38,8 @@ func (a *actor) key(i int) lock {
 	return lock{mutex.NewKeyed[int](a.client, "key").For(i), kindMutex, fmt.Sprint("key/", i), 1, 1}
 }
 
-func (a *actor) permits(name string, n int) lock {
+func (a *actor) permits(n int) lock {
+	const name = "permits"
 	return lock{semaphore.New(a.client, name, permitCount).Permits(n), kindPermits, name, n, permitCount}
 }
 
@@ -173,12 +174,20 @@ func (a *actor) holdLong(ctx context.Context, l lock) {
 	}
 }
 
-func (a *actor) lockKey(ctx context.Context)       { a.holdBriefly(ctx, a.key(a.rand.IntN(keyCount))) }
-func (a *actor) clingToMutex(ctx context.Context)  { a.holdLong(ctx, a.mutex("long/mutex")) }
-func (a *actor) clingToPermit(ctx context.Context) { a.holdLong(ctx, a.permits("long/permits", 1)) }
+func (a *actor) clingToMutex(ctx context.Context) {
+	const name = "long/mutex"
+	a.holdLong(ctx, lock{mutex.New(a.quiet, name), kindMutex, name, 1, 1})
+}
+
+func (a *actor) clingToPermit(ctx context.Context) {
+	const name = "long/permits"
+	a.holdLong(ctx, lock{semaphore.New(a.quiet, name, permitCount).Permits(1), kindPermits, name, 1, permitCount})
+}
+
+func (a *actor) lockKey(ctx context.Context) { a.holdBriefly(ctx, a.key(a.rand.IntN(keyCount))) }
 
 func (a *actor) takePermits(ctx context.Context) {
-	a.holdBriefly(ctx, a.permits("permits", 1+a.rand.IntN(permitCount)))
+	a.holdBriefly(ctx, a.permits(1+a.rand.IntN(permitCount)))
 }
 
 func (a *actor) lockCohort(ctx context.Context) {
@@ -253,7 +262,7 @@ func (a *actor) readOrWrite(ctx context.Context) {
 func (a *actor) lockMany(ctx context.Context) {
 	read, write := a.rwSides()
 	first := a.rand.IntN(keyCount - 1)
-	members := []lock{a.key(first), a.key(first + 1), a.permits("permits", 1), []lock{read, write}[a.rand.IntN(2)]}
+	members := []lock{a.key(first), a.key(first + 1), a.permits(1), []lock{read, write}[a.rand.IntN(2)]}
 	a.rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
 	members = members[:2+a.rand.IntN(2)]
 

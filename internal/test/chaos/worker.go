@@ -46,7 +46,7 @@ type Opener func(ctx context.Context, url string, opts ...coord.Option) (*coord.
 // one. A program that calls Run must call it first.
 //
 // A worker sends its ops to file 3, and calls the register through files 4 and 5. Each
-// line of its standard input retires a role; when that ends, it closes its client.
+// line of its standard input retires a role; when that ends, it closes its clients.
 func ServeIfWorker(open Opener) {
 	text := os.Getenv(ordersVariable)
 	if text == "" {
@@ -73,7 +73,10 @@ type duplex struct {
 
 type worker struct {
 	orders
-	client       *coord.Client
+	client *coord.Client
+	// A client that is cut off with entries to remove gives up its session before its deadline.
+	// quiet has only long holds, so that their holders depend on that deadline to be told.
+	quiet        *coord.Client
 	register     *rpc.Client
 	pulse        pulse
 	serial       atomic.Int64
@@ -96,8 +99,10 @@ func (w *worker) serve(open Opener) (err error) {
 			return loginUser, string(password), err
 		}))
 	}
-	w.client, err = openPatiently(ctx, open, w.URL, opts...)
-	if err != nil {
+	if w.client, err = openPatiently(ctx, open, w.URL, opts...); err != nil {
+		return err
+	}
+	if w.quiet, err = openPatiently(ctx, open, w.URL, opts...); err != nil {
 		return err
 	}
 	go w.pulse.beat(ctx)
@@ -130,7 +135,7 @@ func (w *worker) serve(open Opener) (err error) {
 	acting.Wait()
 	w.record(&op{ID: w.newID(), Process: w.Process, Actor: string(kindIdle), Kind: kindIdle, Call: now(), Outcome: succeeded})
 	lines.Scan()
-	return w.client.Close()
+	return errors.Join(w.client.Close(), w.quiet.Close())
 }
 
 // shutDown may cut short holders who are slow to release. They are told first all the same.
@@ -138,7 +143,10 @@ func (w *worker) shutDown(ctx context.Context) {
 	w.shuttingDown.Store(true)
 	ctx, cancel := context.WithTimeout(ctx, w.TTL/10)
 	defer cancel()
+	var quiet sync.WaitGroup
+	quiet.Go(func() { _ = w.quiet.Shutdown(ctx) })
 	_ = w.client.Shutdown(ctx)
+	quiet.Wait()
 }
 
 // openPatiently waits out an outage, or a password that is being changed.
