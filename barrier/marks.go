@@ -28,7 +28,7 @@ func (r *round) post(ctx context.Context, s step) error {
 	return err
 }
 
-// mark posts a mark. If ctx ends first, the post goes on, and withdraw takes it over.
+// mark posts a mark. If ctx ends first, the post goes on, and depart takes it over.
 func (r *round) mark(ctx context.Context, s step) (*hold.Hold, error) {
 	var mark *hold.Hold
 	var err error

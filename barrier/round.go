@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
@@ -166,25 +167,31 @@ func (r *round) attend(ctx, working context.Context) error {
 
 // disband waits until every party has seen that all are done.
 func (r *round) disband() {
-	_ = r.arrival.ReleaseWithin(0)
+	r.depart(0)
 	// Once its marks are lost, this party can no longer help the others by waiting.
 	_ = r.census.Until(r.marks[len(r.marks)-1].Context(), func(v *engine.Roll) (bool, error) {
 		return r.roster.tally(v).gone == r.parties, nil
 	})
 }
 
-// withdraw removes this party's entries. No mark may land after the arrival has gone, as others
-// judge the party by what it had posted then. And the marks stay until the arrival is gone,
+// depart releases the arrival, and waits up to limit for it to go. No mark may land after
+// that, as others judge the party by what it had posted then.
+func (r *round) depart(limit time.Duration) {
+	if r.finishPost != nil {
+		r.finishPost()
+		r.finishPost = nil
+	}
+	_ = r.arrival.ReleaseWithin(limit)
+}
+
+// withdraw removes this party's entries. The marks stay until the arrival is gone,
 // however long that takes, so that the party never seems to be here and not ready.
 func (r *round) withdraw() {
 	r.census.Stop()
 	gone := make(chan struct{})
 	err := r.target.Client.Sessions().Go(func() {
 		defer close(gone)
-		if r.finishPost != nil {
-			r.finishPost()
-		}
-		_ = r.arrival.ReleaseWithin(math.MaxInt64) // the wait ends with the session
+		r.depart(math.MaxInt64) // the wait ends with the session
 		if r.failure != nil {
 			r.marks = append(r.marks, r.failure)
 		}

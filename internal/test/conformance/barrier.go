@@ -31,6 +31,7 @@ func barrierChecks() []check {
 		{"Double_SurvivorsAgreeAsItFills", quick, survivorsAgreeAsItFills},
 		{"Double_SurvivorsAgreeOnASlowLeave", quick, survivorsAgreeOnASlowLeave},
 		{"Double_SurvivorsAgreeAsItEnds", quick, survivorsAgreeAsItEnds},
+		{"Double_NoMarkLandsAfterItsPartyHasGone", quick, noMarkLandsLate},
 		{"Gather_ACrowdFinishes", alone, gatherACrowd},
 		{"Gather_GivesAllOneSlice", alone, gatherGivesOneSlice},
 		{"Gather_SurplusFormsTheNextRound", alone, gatherSurplus},

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/interlock/interlock/barrier"
@@ -87,6 +88,30 @@ func survivorsAgreeAsItEnds(e *env) {
 		outcomes[results[2] == nil]++
 	}
 	e.that(len(outcomes) == 2, "the rounds all went one way: %v", outcomes)
+}
+
+// noMarkLandsLate has a party give up while it posts that the round is over. If it went before
+// that landed, one survivor could fail for want of the mark, and another succeed by it.
+func noMarkLandsLate(e *env) {
+	needsFakeTime(e)
+	trap, posts := e.trap(5) // after its arrival, and alive, ready and done
+	var removed atomic.Bool
+	quitter := e.rigged(rig{enqueue: trap, remove: func(send request) error {
+		removed.Store(true)
+		return send(e.ctx)
+	}})
+	members := fill(e, quitter, e.client())
+	ctx, giveUp := context.WithCancel(e.ctx)
+	defer giveUp()
+	quitting, staying := e.begin(func() error { return members[0].Leave(ctx) }), leave(e, members[1])
+	over := receive(e, posts, "the last mark")
+	giveUp()
+	quitting.fails(e, context.Canceled)
+	time.Sleep(moment)
+	e.that(!removed.Load(), "the party went while its mark was under way")
+	over.pass()
+	staying.must(e)
+	e.awaitEntries(e.name, 0)
 }
 
 // gatherACrowd must cost no client its session. At full size it has the most parties that a round can.
