@@ -5,6 +5,7 @@ package zkserver
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -126,8 +127,14 @@ func (cfg Config) addNode(c *testserver.Cluster, java string, servers []server, 
 		Addr:    addr,
 		Command: func() *exec.Cmd { return exec.Command(java, args...) },
 		Ready: func(ctx context.Context) error {
-			_, err := self.mode(ctx)
-			return err
+			if _, err := self.mode(ctx); err != nil || !cfg.TLS {
+				return err
+			}
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr) // that port opens after the plain one
+			if err != nil {
+				return err
+			}
+			return conn.Close()
 		},
 	})
 	return nil
