@@ -18,6 +18,7 @@ import (
 	"cmp"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -176,9 +177,15 @@ func (s Store) run(t *testing.T, checks []check) {
 	if s.Costly {
 		width = 6
 	}
+	processors := runtime.GOMAXPROCS(0)
+	if cluster == nil {
+		// Go 1.26 runs a bubble's timers in one context of the race detector, which crashes if two threads use it at once.
+		runtime.GOMAXPROCS(1)
+	}
 	s.sideBySide(t, cluster, busy, width)
 	s.sideBySide(t, cluster, waiting, 24)
 	s.sideBySide(t, cluster, quiet, 4)
+	runtime.GOMAXPROCS(processors)
 	s.sideBySide(t, cluster, apart, 1)
 }
 
