@@ -2,9 +2,8 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/interlock
 LINT := $(CACHE)/bin/golangci-lint
 MODULES := . internal/test/alerts internal/test/chaos internal/test/clientgo bench
 
-# The stores' tests mostly wait, so several run at once even on two cores.
-# etcd's fail if PostgreSQL's start beside them, probably starved of CPU by its many processes.
-PACKAGES_AT_ONCE ?= 3
+# Packages take turns: on two cores, one's load starves another's sessions, which last as little as 2 s.
+PACKAGES_AT_ONCE ?= 1
 TIMEOUT ?= 20m
 GO_TEST = test -race -vet=off -p $(PACKAGES_AT_ONCE) -parallel 6 -timeout $(TIMEOUT) $(TEST_FLAGS)
 
@@ -25,11 +24,9 @@ test: setup lint
 	go -C bench $(GO_TEST) ./...
 
 ## test-all: also old servers, every recipe on every server, heavy loads and other systems' builds
-# Packages take turns: one's heavy load starves another's server.
-test-all: PACKAGES_AT_ONCE = 1
 test-all:
 	scripts/check-portable.sh
-	INTERLOCK_TEST_ALL=1 $(MAKE) test PACKAGES_AT_ONCE=$(PACKAGES_AT_ONCE) TIMEOUT=45m
+	INTERLOCK_TEST_ALL=1 $(MAKE) test TIMEOUT=45m
 	INTERLOCK_TEST_ALL=1 go test ./internal/test/stores/redis -run TestClosingWithManyLocks
 	INTERLOCK_TEST_CURRENT_SQL=1 go $(GO_TEST) ./internal/test/stores/postgres ./internal/test/stores/mysql
 
