@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/coord/memory"
+	"github.com/interlock/interlock/internal/test/faketime"
 	"github.com/interlock/interlock/mutex"
 )
 
@@ -36,7 +36,7 @@ func lock(t *testing.T, c *coord.Client) *coord.Hold {
 // Fake time lets a cut begin at every point between two heartbeats.
 func atEveryPhase(t *testing.T, test func(t *testing.T, holder, rival *coord.Client, h *coord.Hold)) {
 	for phase := time.Duration(0); phase <= ttl/5; phase += ttl / 97 {
-		synctest.Test(t, func(t *testing.T) {
+		faketime.Test(t, func(t *testing.T) {
 			holder, rival := open(t, "mem://"+t.Name()), open(t, "mem://"+t.Name())
 			h := lock(t, holder)
 			time.Sleep(phase)
@@ -87,7 +87,7 @@ func TestLostHoldKeepsItsEntryForAWhile(t *testing.T) {
 }
 
 func TestExpireFreesTheLockAndTheClientRecovers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		c := open(t, "mem://")
 		h, start := lock(t, c), time.Now()
 		memory.Expire(c)

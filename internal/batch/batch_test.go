@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"testing"
 	"testing/synctest"
+
+	"github.com/interlock/interlock/internal/test/faketime"
 )
 
 // heldSender returns a sender whose requests each wait for a result, and the requests so far.
@@ -25,7 +27,7 @@ func start(ctx context.Context, s *Sender[string], op, key string, size int) <-c
 }
 
 func TestWritesMergeWithinLimits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s, results, sent := heldSender(Limits{InFlight: 1, Writes: 3, Bytes: 10})
 		ctx := t.Context()
 		start(ctx, s, "alone", "k", 1)
@@ -52,7 +54,7 @@ func TestWritesMergeWithinLimits(t *testing.T) {
 }
 
 func TestGivingUpFreesTheTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s, results, sent := heldSender(Limits{InFlight: 1, Writes: 1, Bytes: 10})
 		ctx, cancel := context.WithCancel(t.Context())
 		start(t.Context(), s, "first", "", 1)

@@ -17,6 +17,7 @@ import (
 	"github.com/interlock/interlock/internal/engine"
 	"github.com/interlock/interlock/internal/engine/hold"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/faketime"
 	"github.com/interlock/interlock/mutex"
 )
 
@@ -117,7 +118,7 @@ func (s *scripted) Remove(ctx context.Context, t driver.Topic, e driver.Entry) e
 
 // play runs test on fake time, with a client on s and a healthy rival.
 func play(t *testing.T, s *script, test func(t *testing.T, c, rival *coord.Client), opts ...coord.Option) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		url := "mem://" + driver.Label{}.NewID()
 		var err error
 		s.Store, err = driver.Open(url)
@@ -312,7 +313,7 @@ func (asker) Connect(ctx context.Context, cfg driver.SessionConfig) (driver.Sess
 }
 
 func TestAPanicOfCredentialsIsAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		store, err := driver.Open("mem://")
 		expect.OK(t, err)
 		_, err = engine.Open(t.Context(), asker{store}, coord.WithCredentials(func(context.Context, string) (string, string, error) { panic("no vault") }))

@@ -10,13 +10,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/internal/driver"
 	"github.com/interlock/interlock/internal/engine"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/faketime"
 )
 
 // The storms run the recipes on fake time, over a store that fails at random in
@@ -65,7 +65,7 @@ func stress(t *testing.T, test func(*testing.T, *storm)) { stressAmong(t, 3, tes
 func stressAmong(t *testing.T, clients int, test func(*testing.T, *storm)) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			faketime.Test(t, func(t *testing.T) {
 				s := &storm{
 					follows: seed&1 != 0, lingers: seed&2 != 0, expires: seed&4 != 0, pooled: seed&8 != 0,
 					pages: seed&1 == 0 && seed&6 != 2, random: rand.New(rand.NewPCG(seed, 0)),

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/interlock/interlock/internal/lane"
+	"github.com/interlock/interlock/internal/test/faketime"
 )
 
 // wait starts a request, which reports on served once it has a slot.
@@ -20,7 +21,7 @@ func wait(ctx context.Context, l *lane.Limiter, c lane.Class, served chan<- lane
 }
 
 func TestOrdinaryRequestsLeaveRoomForUrgentOnes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		l, served := lane.New(4), make(chan lane.Class, 8)
 		for range 5 {
 			wait(t.Context(), l, lane.Other, served)
@@ -35,7 +36,7 @@ func TestOrdinaryRequestsLeaveRoomForUrgentOnes(t *testing.T) {
 }
 
 func TestUrgentRequestsGoFirstAndStarveNone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		l, served := lane.New(1), make(chan lane.Class, 1)
 		abandoned, giveUp := context.WithCancel(t.Context())
 		wait(t.Context(), l, lane.Other, served)

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/test/faketime"
 )
 
 type unheeded struct{ driver.Events }
@@ -24,7 +24,7 @@ func TestViewDoesNotGrowWhilePollsFail(t *testing.T) {
 		"silently": func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			faketime.Test(t, func(t *testing.T) {
 				p := startPoller(driver.SessionConfig{TTL: ttl, Events: unheeded{}}, func(ctx context.Context, _ []question) (map[int]*snapshot, error) {
 					return nil, fault(ctx)
 				})

@@ -24,6 +24,7 @@ import (
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/coord/memory"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/faketime"
 )
 
 func open(t *testing.T, store *memory.Store, opts ...coord.Option) *coord.Client {
@@ -74,7 +75,7 @@ func (r readings) add(m metricdata.Metrics) {
 }
 
 func TestAgesAreTheOldestAmongAProvidersClients(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		store := memory.NewStore()
 		meters, shows := newMeters()
 		elsewhere, _ := newMeters()
@@ -98,7 +99,7 @@ func TestAgesAreTheOldestAmongAProvidersClients(t *testing.T) {
 }
 
 func TestAgesCarryNamesIfAsked(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		meters, shows := newMeters()
 		c := open(t, memory.NewStore(), coord.WithMeterProvider(meters), coord.WithNamesInMetrics())
 		expect.Lock(t, c, "x")
@@ -110,7 +111,7 @@ func TestAgesCarryNamesIfAsked(t *testing.T) {
 }
 
 func TestAClientIsCountedThroughAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		meters, shows := newMeters()
 		heal := memory.Cut(open(t, memory.NewStore(), coord.WithMeterProvider(meters)))
 		time.Sleep(5 * time.Second)
@@ -133,7 +134,7 @@ func TestTheGlobalProviderMayBeSetDuringAHold(t *testing.T) {
 		}
 		return
 	}
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		store := memory.NewStore()
 		early := open(t, store)
 		h, granted := expect.Lock(t, early, "x"), expect.Queue(t, early, "x")
@@ -150,7 +151,7 @@ func TestTheGlobalProviderMayBeSetDuringAHold(t *testing.T) {
 }
 
 func TestALossIsLoggedWithItsNameAndReason(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
 		store := memory.NewStore()
 		c := open(t, store, coord.WithLogger(slog.New(slog.NewJSONHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))))
@@ -176,7 +177,7 @@ func names(spans []sdktrace.ReadOnlySpan) (names []string) {
 }
 
 func TestTheWorkOfALongHoldHasAnExportedParent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		spans := tracetest.NewSpanRecorder()
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 		c := open(t, memory.NewStore(), coord.WithTracerProvider(provider))
@@ -218,7 +219,7 @@ type onStart struct {
 func (o *onStart) OnStart(context.Context, sdktrace.ReadWriteSpan) { o.call() }
 
 func TestAHoldMayEndWhileItsSpanIsSplit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		holds := make(chan *coord.Hold, 1)
 		spans := &onStart{tracetest.NewSpanRecorder(), func() {
 			if len(holds) > 0 {

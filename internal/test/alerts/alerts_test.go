@@ -17,7 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +27,7 @@ import (
 	"github.com/interlock/interlock/coord"
 	"github.com/interlock/interlock/coord/memory"
 	"github.com/interlock/interlock/internal/test/expect"
+	"github.com/interlock/interlock/internal/test/faketime"
 	"github.com/interlock/interlock/internal/test/testserver"
 	"github.com/interlock/interlock/leader"
 	"github.com/interlock/interlock/shard"
@@ -182,7 +182,7 @@ func play(t *testing.T, script func(*service)) {
 	promtool, err := testserver.FindProgram("promtool", "apt-get install prometheus")
 	testserver.Check(t, err)
 	var played scenario
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()
 		reader, err := exporter.New(exporter.WithRegisterer(registry))
 		expect.OK(t, err)

@@ -18,15 +18,14 @@ import (
 	"cmp"
 	"os"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/interlock/interlock/internal/driver"
+	"github.com/interlock/interlock/internal/test/faketime"
 	"github.com/interlock/interlock/internal/test/testserver"
 )
 
@@ -177,15 +176,9 @@ func (s Store) run(t *testing.T, checks []check) {
 	if s.Costly {
 		width = 6
 	}
-	processors := runtime.GOMAXPROCS(0)
-	if cluster == nil {
-		// Go 1.26 runs a bubble's timers in one context of the race detector, which crashes if two threads use it at once.
-		runtime.GOMAXPROCS(1)
-	}
 	s.sideBySide(t, cluster, busy, width)
 	s.sideBySide(t, cluster, waiting, 24)
 	s.sideBySide(t, cluster, quiet, 4)
-	runtime.GOMAXPROCS(processors)
 	s.sideBySide(t, cluster, apart, 1)
 }
 
@@ -209,7 +202,7 @@ func (s Store) sideBySide(t *testing.T, cluster *testserver.Cluster, checks []ch
 				}
 				run := func(t *testing.T) { c.run(newEnv(t, s, cluster, c.needs)) }
 				if cluster == nil && c.needs&(alone|spins) == 0 {
-					synctest.Test(t, run)
+					faketime.Test(t, run)
 				} else {
 					run(t)
 				}
