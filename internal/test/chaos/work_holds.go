@@ -30,17 +30,16 @@ type lock struct {
 	weight, capacity int
 }
 
-func (a *actor) mutex(name string) lock {
-	return lock{mutex.New(a.client, name), kindMutex, name, 1, 1}
+func mutexOn(c *coord.Client, name string) lock {
+	return lock{mutex.New(c, name), kindMutex, name, 1, 1}
 }
 
 func (a *actor) key(i int) lock {
 	return lock{mutex.NewKeyed[int](a.client, "key").For(i), kindMutex, fmt.Sprint("key/", i), 1, 1}
 }
 
-func (a *actor) permits(n int) lock {
-	const name = "permits"
-	return lock{semaphore.New(a.client, name, permitCount).Permits(n), kindPermits, name, n, permitCount}
+func permitsOn(c *coord.Client, name string, n int) lock {
+	return lock{semaphore.New(c, name, permitCount).Permits(n), kindPermits, name, n, permitCount}
 }
 
 func (a *actor) rwSides() (read, write lock) {
@@ -175,19 +174,17 @@ func (a *actor) holdLong(ctx context.Context, l lock) {
 }
 
 func (a *actor) clingToMutex(ctx context.Context) {
-	const name = "long/mutex"
-	a.holdLong(ctx, lock{mutex.New(a.quiet, name), kindMutex, name, 1, 1})
+	a.holdLong(ctx, mutexOn(a.quiet, "long/mutex"))
 }
 
 func (a *actor) clingToPermit(ctx context.Context) {
-	const name = "long/permits"
-	a.holdLong(ctx, lock{semaphore.New(a.quiet, name, permitCount).Permits(1), kindPermits, name, 1, permitCount})
+	a.holdLong(ctx, permitsOn(a.quiet, "long/permits", 1))
 }
 
 func (a *actor) lockKey(ctx context.Context) { a.holdBriefly(ctx, a.key(a.rand.IntN(keyCount))) }
 
 func (a *actor) takePermits(ctx context.Context) {
-	a.holdBriefly(ctx, a.permits(1+a.rand.IntN(permitCount)))
+	a.holdBriefly(ctx, permitsOn(a.client, "permits", 1+a.rand.IntN(permitCount)))
 }
 
 func (a *actor) lockCohort(ctx context.Context) {
@@ -197,7 +194,7 @@ func (a *actor) lockCohort(ctx context.Context) {
 
 // lockHot also re-enters, and works on after the inner release.
 func (a *actor) lockHot(ctx context.Context) {
-	l := a.mutex("hot")
+	l := mutexOn(a.client, "hot")
 	t := a.attempt(ctx, l)
 	if t == nil {
 		return
@@ -220,7 +217,7 @@ func (a *actor) lockHot(ctx context.Context) {
 // incrementFenced never asks whether it still holds the lock: only the token
 // protects the register.
 func (a *actor) incrementFenced(ctx context.Context) {
-	t := a.attempt(ctx, a.mutex("fenced"))
+	t := a.attempt(ctx, mutexOn(a.client, "fenced"))
 	if t == nil {
 		return
 	}
@@ -262,7 +259,7 @@ func (a *actor) readOrWrite(ctx context.Context) {
 func (a *actor) lockMany(ctx context.Context) {
 	read, write := a.rwSides()
 	first := a.rand.IntN(keyCount - 1)
-	members := []lock{a.key(first), a.key(first + 1), a.permits(1), []lock{read, write}[a.rand.IntN(2)]}
+	members := []lock{a.key(first), a.key(first + 1), permitsOn(a.client, "permits", 1), []lock{read, write}[a.rand.IntN(2)]}
 	a.rand.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
 	members = members[:2+a.rand.IntN(2)]
 

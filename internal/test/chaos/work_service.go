@@ -20,7 +20,7 @@ const (
 // holdUntilAsked keeps a lock until someone asks for it or breaks it, or for TTL/4.
 // Were it longer, a waiter behind the other workers could time out again and again.
 func (a *actor) holdUntilAsked(ctx context.Context) {
-	t := a.attempt(ctx, a.mutex(breakableName))
+	t := a.attempt(ctx, mutexOn(a.client, breakableName))
 	if t == nil {
 		return
 	}
