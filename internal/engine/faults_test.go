@@ -36,6 +36,7 @@ type script struct {
 	sameToken    bool          // every entry gets the token 7
 	renewalTime  time.Duration // how long Renew takes
 	connectTime  time.Duration // likewise
+	listTime     time.Duration // likewise
 
 	late     func()
 	down     atomic.Bool
@@ -105,6 +106,7 @@ func (s *scripted) List(ctx context.Context, t driver.Topic, k driver.Kind) ([]d
 	if s.script.down.Load() {
 		return nil, errNoReply
 	}
+	time.Sleep(s.script.listTime)
 	return s.Session.List(ctx, t, k)
 }
 
